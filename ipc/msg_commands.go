@@ -1,0 +1,133 @@
+package ipc
+
+import "time"
+
+// Commands and jobs. init performs them inside the sandbox.
+const (
+	// Exec runs a shell command and replies with its output.
+	Exec Op[ExecRequest, ExecResult] = "exec"
+	// Run runs a program and streams its output. Its first event gives the
+	// id that [Input] and [Control] take.
+	Run Op[RunRequest, Exit] = "run"
+	// Input replies once the bytes are written to a [Run]'s standard input.
+	Input Op[InputRequest, None] = "input"
+	// Control signals a [Run] or resizes its terminal.
+	Control Op[ControlRequest, None] = "control"
+
+	JobList   Op[None, []Job]              = "job.list"
+	JobOutput Op[JobOutputRequest, JobLog] = "job.output"
+	JobKill   Op[JobRef, Job]              = "job.kill"
+)
+
+// ExecRequest is a command for bash, or for sh where there is none.
+type ExecRequest struct {
+	Command string `json:"command"`
+	Dir     string `json:"dir,omitempty"`
+	Stdin   string `json:"stdin,omitempty"`
+	// Timeout ends the command and all its descendants. Zero means none.
+	Timeout time.Duration `json:"timeout_ns,omitempty"`
+	// Background replies at once, with the command as a job.
+	Background bool `json:"background,omitempty"`
+}
+
+// ExecResult has no Exit for a background command.
+type ExecResult struct {
+	Exit   *Exit  `json:"exit,omitempty"`
+	Output Output `json:"output"`
+	// Job is set when processes are still running or output was left out.
+	Job *Job `json:"job,omitempty"`
+}
+
+// Exit is how a command ended.
+type Exit struct {
+	// Code is the exit status, or 128 plus the number of a fatal signal.
+	Code     int  `json:"code"`
+	TimedOut bool `json:"timed_out,omitempty"`
+}
+
+// Output is a stretch of what a command printed, on both its streams. Offsets
+// count bytes from the start of all that it printed.
+type Output struct {
+	// Head starts at offset From.
+	From int64  `json:"from,omitempty"`
+	Head []byte `json:"head,omitempty"`
+	// Omitted bytes lie between Head and Tail.
+	Omitted int64  `json:"omitted,omitempty"`
+	Tail    []byte `json:"tail,omitempty"`
+	// Total is how much the command has printed so far.
+	Total int64 `json:"total,omitempty"`
+	// Dropped bytes, starting at DroppedFrom, are no longer kept.
+	DroppedFrom int64 `json:"dropped_from,omitempty"`
+	Dropped     int64 `json:"dropped,omitempty"`
+}
+
+// End returns the offset that follows the stretch.
+func (o Output) End() int64 { return o.From + int64(len(o.Head)) + o.Omitted + int64(len(o.Tail)) }
+
+// RunRequest is a program with its arguments, which no shell interprets.
+type RunRequest struct {
+	// Argv is empty for an interactive shell. Arguments need not be UTF-8.
+	Argv     [][]byte  `json:"argv,omitempty"`
+	Dir      string    `json:"dir,omitempty"`
+	Terminal *Terminal `json:"terminal,omitempty"`
+}
+
+// Terminal asks for a pseudo-terminal, allocated inside the sandbox.
+type Terminal struct {
+	Type string       `json:"type"`
+	Size TerminalSize `json:"size"`
+}
+
+// TerminalSize counts characters.
+type TerminalSize struct {
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+}
+
+// InputRequest is the next part of a program's standard input.
+type InputRequest struct {
+	ID   string `json:"id"`
+	Data []byte `json:"data,omitempty"`
+	EOF  bool   `json:"eof,omitempty"`
+}
+
+// ControlRequest carries a signal for the process group, or a new size.
+type ControlRequest struct {
+	ID     string        `json:"id"`
+	Signal int           `json:"signal,omitempty"`
+	Size   *TerminalSize `json:"size,omitempty"`
+}
+
+// Job is a command that outlived its call, or whose output did.
+type Job struct {
+	ID string `json:"id"`
+	// Command is the start of the command's text.
+	Command string    `json:"command"`
+	Started time.Time `json:"started"`
+	// Running is true while any descendant lives, even after Exit is set.
+	Running bool  `json:"running"`
+	Exit    *Exit `json:"exit,omitempty"`
+	Killed  bool  `json:"killed,omitempty"`
+	Printed int64 `json:"printed"`
+}
+
+// JobRef names a job.
+type JobRef struct {
+	ID string `json:"id"`
+}
+
+// JobOutputRequest asks for the page of output at Offset or, without one, for
+// its head and tail.
+type JobOutputRequest struct {
+	ID     string `json:"id"`
+	Offset *int64 `json:"offset,omitempty"`
+	// Wait holds the reply until the job ends or, with an Offset, until there
+	// is output beyond it.
+	Wait time.Duration `json:"wait_ns,omitempty"`
+}
+
+// JobLog is a job with some of its output.
+type JobLog struct {
+	Job    Job    `json:"job"`
+	Output Output `json:"output"`
+}

@@ -1,0 +1,107 @@
+package ipc
+
+import "time"
+
+// Moving the wall. sandboxd performs these. Asked by an agent, a widening
+// sends a [Question] event and waits for the answer; asked by a person, it is
+// its own answer.
+const (
+	Grant  Op[GrantRequest, Widening]  = "grant"
+	Expose Op[ExposeRequest, Widening] = "expose"
+	Revoke Op[RevokeRequest, Revoked]  = "revoke"
+
+	// Answer decides a question. An agent's connection may answer only the
+	// questions that it raised.
+	Answer Op[AnswerRequest, None] = "answer"
+	// Questions replies with the pending questions, once there are any.
+	Questions Op[None, []Question] = "questions"
+	// Note appends to the central notes log.
+	Note Op[NoteRequest, None] = "note"
+)
+
+// Terms are common to every request for a widening.
+type Terms struct {
+	// Reason is the agent's own words, shown to the person in quotes.
+	Reason string `json:"reason,omitempty"`
+	// TTL ends the widening before the run ends. Zero means never.
+	TTL time.Duration `json:"ttl_ns,omitempty"`
+	// Save keeps it for later runs. Only a person may set it.
+	Save bool `json:"save,omitempty"`
+}
+
+// GrantRequest asks for a path of the host, at the same path inside.
+type GrantRequest struct {
+	Path     string `json:"path"`
+	Writable bool   `json:"writable,omitempty"`
+	Terms
+}
+
+// ExposeRequest asks for a port of the sandbox on the host's loopback.
+type ExposeRequest struct {
+	Port int `json:"port"`
+	Terms
+}
+
+// WideningKind tells widenings apart.
+type WideningKind string
+
+// The kinds of widening.
+const (
+	KindGrant  WideningKind = "grant"
+	KindExpose WideningKind = "expose"
+)
+
+// Widening is one move of the wall that is in force.
+type Widening struct {
+	ID   string       `json:"id"`
+	Kind WideningKind `json:"kind"`
+	// Summary says in one line what it allows.
+	Summary string    `json:"summary"`
+	Expires time.Time `json:"expires,omitzero"`
+	Saved   bool      `json:"saved,omitempty"`
+
+	Path     string `json:"path,omitempty"`
+	Writable bool   `json:"writable,omitempty"`
+	Port     int    `json:"port,omitempty"`
+	URL      string `json:"url,omitempty"`
+}
+
+// RevokeRequest names a widening.
+type RevokeRequest struct {
+	ID string `json:"id"`
+}
+
+// Revoked is a widening that has ended, with the processes that ended with it.
+type Revoked struct {
+	Widening Widening `json:"widening"`
+	Ended    []string `json:"ended,omitempty"`
+}
+
+// Question is put to a person, in umwelt's words.
+type Question struct {
+	ID      string    `json:"id"`
+	Text    string    `json:"text"`
+	CanSave bool      `json:"can_save"`
+	Expires time.Time `json:"expires"`
+}
+
+// Decision is a person's answer. Anything but Allow and Save is a no.
+type Decision string
+
+// The decisions.
+const (
+	Deny  Decision = "deny"
+	Allow Decision = "allow"
+	Save  Decision = "save"
+)
+
+// AnswerRequest decides one question, once.
+type AnswerRequest struct {
+	ID       string   `json:"id"`
+	Decision Decision `json:"decision"`
+}
+
+// NoteRequest is an agent's remark for the person.
+type NoteRequest struct {
+	Text string `json:"text"`
+}

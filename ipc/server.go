@@ -1,0 +1,222 @@
+package ipc
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/yamux"
+)
+
+// Handler serves one operation. [Op.Handle] makes one.
+type Handler struct {
+	op string
+	// bind decodes a request and returns the work of answering it.
+	bind func(body []byte) (work, error)
+}
+
+type work func(context.Context, *Call) (reply []byte, err error)
+
+// Table lists everything that one kind of peer may ask for.
+type Table []Handler
+
+// Names returns the operations in the table, sorted.
+func (t Table) Names() []string {
+	names := make([]string, len(t))
+	for i, h := range t {
+		names[i] = h.op
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Handle pairs the operation with the function that serves it. The context
+// ends when the caller cancels or leaves. A request with a field that its
+// type lacks is refused.
+func (op Op[Request, Reply]) Handle(serve func(context.Context, *Call, Request) (Reply, error)) Handler {
+	return Handler{op: string(op), bind: func(body []byte) (work, error) {
+		var req Request
+		dec := json.NewDecoder(bytes.NewReader(body))
+		dec.DisallowUnknownFields()
+		if err := dec.Decode(&req); err != nil {
+			return nil, err
+		}
+		return func(ctx context.Context, call *Call) ([]byte, error) {
+			reply, err := serve(ctx, call, req)
+			if err != nil {
+				return nil, err
+			}
+			return encodeFrame(frameReply, "", reply)
+		}, nil
+	}}
+}
+
+func (t Table) bind(request []byte) (work, error) {
+	name, body, _ := bytes.Cut(request, []byte(" "))
+	if !json.Valid(body) {
+		return nil, fmt.Errorf("%w: the request is not JSON", errMalformed)
+	}
+	i := slices.IndexFunc(t, func(h Handler) bool { return h.op == string(name) })
+	if i < 0 {
+		return nil, fmt.Errorf("the operation %.40q is not available on this connection", name)
+	}
+	do, err := t[i].bind(body)
+	if err != nil {
+		return nil, fmt.Errorf("bad %s request: %.200s", name, err)
+	}
+	return do, nil
+}
+
+// Serve takes ownership of conn and answers its calls from table, until the
+// peer leaves, breaks the protocol, or ctx ends. It returns once every
+// handler has, with nil if the peer simply left.
+func Serve(ctx context.Context, conn io.ReadWriteCloser, table Table) error {
+	session, err := newSession(conn, yamux.Server)
+	if err != nil {
+		return err
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	context.AfterFunc(ctx, func() { session.Close() })
+
+	// A client has MaxCalls in progress at most. The rest of the allowance is
+	// for streams that are idle or still winding down after a cancellation.
+	slots := make(chan struct{}, 2*MaxCalls)
+	var streams sync.WaitGroup
+	for {
+		stream, err := session.AcceptStream()
+		if err != nil {
+			break
+		}
+		select {
+		case slots <- struct{}{}:
+			streams.Go(func() {
+				defer func() { <-slots }()
+				if err := serveStream(ctx, stream, table); errors.Is(err, errMalformed) {
+					end(err)
+				}
+			})
+		default:
+			end(fmt.Errorf("%w: too many streams", errMalformed))
+		}
+	}
+	end(nil)
+	streams.Wait()
+	if err := context.Cause(ctx); errors.Is(err, errMalformed) {
+		return err
+	}
+	return nil
+}
+
+// serveStream keeps reading while a handler works, because the end of the
+// stream is what cancels the call.
+func serveStream(ctx context.Context, stream *yamux.Stream, table Table) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var handlers sync.WaitGroup
+	defer handlers.Wait()
+	defer stream.Close()
+	defer cancel()
+
+	var busy atomic.Bool
+	frames := frameReader{r: stream}
+	for {
+		kind, payload, err := frames.next()
+		if err != nil {
+			return err
+		}
+		if kind != frameRequest || busy.Swap(true) {
+			return fmt.Errorf("%w: an unexpected frame of kind %q", errMalformed, kind)
+		}
+		do, err := table.bind(payload)
+		if errors.Is(err, errMalformed) {
+			return err
+		}
+		// One reply is written before the next is made, so a peer that never
+		// reads cannot pile them up.
+		handlers.Wait()
+		handlers.Go(func() {
+			call := &Call{stream: stream}
+			var last []byte
+			if err == nil {
+				last, err = do(ctx, call)
+			}
+			if err != nil {
+				last = errorFrame(err)
+			}
+			busy.Store(false)
+			call.finish(last)
+		})
+	}
+}
+
+func errorFrame(err error) []byte {
+	failure := Error{Message: fmt.Sprintf("%.*s", MaxText, err), NotStarted: errors.Is(err, ErrNotStarted)}
+	frame, _ := encodeFrame(frameError, "", failure) // a bounded string always encodes
+	return frame
+}
+
+// Call lets a handler send events and output ahead of its reply. It is safe
+// for concurrent use, and sends nothing once the handler has returned.
+type Call struct {
+	mu       sync.Mutex
+	stream   io.Writer
+	chunk    []byte
+	finished bool
+}
+
+// Send sends an event. A caller that has left is noticed through the
+// handler's context, so there is no error to return.
+func (c *Call) Send(event Event) {
+	frame, err := encodeFrame(frameEvent, "", event)
+	if err != nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.write(frame)
+}
+
+// Stdout returns a writer to the caller's [Listener.Stdout].
+func (c *Call) Stdout() io.Writer { return chunkWriter{c, frameStdout} }
+
+// Stderr returns a writer to the caller's [Listener.Stderr].
+func (c *Call) Stderr() io.Writer { return chunkWriter{c, frameStderr} }
+
+func (c *Call) write(frame []byte) error {
+	if c.finished {
+		return io.ErrClosedPipe
+	}
+	_, err := c.stream.Write(frame)
+	return err
+}
+
+func (c *Call) finish(last []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.write(last)
+	c.finished = true
+}
+
+type chunkWriter struct {
+	call *Call
+	kind frameKind
+}
+
+func (w chunkWriter) Write(p []byte) (written int, err error) {
+	c := w.call
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for part := range slices.Chunk(p, maxChunk) {
+		c.chunk = append(append(c.chunk[:0], make([]byte, frameHeaderSize)...), part...)
+		if err := c.write(sealFrame(w.kind, c.chunk)); err != nil {
+			return written, err
+		}
+		written += len(part)
+	}
+	return written, nil
+}

@@ -1,0 +1,116 @@
+package ipc
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+// greeting opens a connection in both directions. Its length is fixed, so
+// that reading it consumes nothing of what follows.
+const greeting = "umwelt %04d\n"
+
+// greet exchanges versions, and closes conn if the peer stays silent.
+func greet(conn io.ReadWriteCloser) error {
+	timer := time.AfterFunc(greetingTimeout, func() { conn.Close() })
+	defer timer.Stop()
+
+	ours := fmt.Appendf(nil, greeting, Version)
+	if _, err := conn.Write(ours); err != nil {
+		return fmt.Errorf("%w: %w", ErrNotStarted, err)
+	}
+	theirs := make([]byte, len(ours))
+	if _, err := io.ReadFull(conn, theirs); err != nil {
+		return fmt.Errorf("%w: no greeting: %w", ErrNotStarted, err)
+	}
+	var peer int
+	if _, err := fmt.Sscanf(string(theirs), greeting, &peer); err != nil {
+		return fmt.Errorf("the other side is not umwelt: it began with %q", theirs)
+	}
+	if peer != Version {
+		return &VersionError{Peer: peer}
+	}
+	return nil
+}
+
+type yamuxSide func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)
+
+// newSession takes ownership of conn.
+func newSession(conn io.ReadWriteCloser, side yamuxSide) (*yamux.Session, error) {
+	if err := greet(conn); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	config := yamux.DefaultConfig()
+	config.AcceptBacklog = MaxCalls
+	config.EnableKeepAlive = false
+	config.ConnectionWriteTimeout = writeTimeout
+	config.StreamCloseTimeout = writeTimeout
+	config.StreamOpenTimeout = 0
+	config.LogOutput = io.Discard
+	return side(&wire{ReadWriteCloser: conn}, config)
+}
+
+// The yamux header: version, type, flags (2), stream (4), length (4).
+const (
+	yamuxHeaderSize = 12
+	yamuxData       = 0
+	yamuxPing       = 2
+)
+
+// bodySize returns how many bytes follow a yamux header.
+func bodySize(header []byte) int {
+	if header[1] != yamuxData {
+		return 0
+	}
+	return int(binary.BigEndian.Uint32(header[8:]))
+}
+
+// wire sits below yamux to mend two of its habits. It starts a goroutine for
+// every ping received, without bound, so pings are refused. And it writes a
+// header and its body separately, waking the peer twice, so they are joined.
+type wire struct {
+	io.ReadWriteCloser
+
+	header  []byte // the part of an incoming header seen so far
+	skip    int    // bytes left of the incoming body
+	pending []byte // an outgoing frame that still lacks its body
+}
+
+func (w *wire) Read(p []byte) (int, error) {
+	n, err := w.ReadWriteCloser.Read(p)
+	for rest := p[:n]; len(rest) > 0; {
+		if w.skip > 0 {
+			take := min(w.skip, len(rest))
+			w.skip, rest = w.skip-take, rest[take:]
+			continue
+		}
+		take := min(yamuxHeaderSize-len(w.header), len(rest))
+		w.header, rest = append(w.header, rest[:take]...), rest[take:]
+		if len(w.header) < yamuxHeaderSize {
+			break
+		}
+		if w.header[1] == yamuxPing {
+			return 0, errors.New("pings are not part of the protocol")
+		}
+		w.skip, w.header = bodySize(w.header), w.header[:0]
+	}
+	return n, err
+}
+
+func (w *wire) Write(p []byte) (int, error) {
+	w.pending = append(w.pending, p...)
+	if len(w.pending) < yamuxHeaderSize || len(w.pending) < yamuxHeaderSize+bodySize(w.pending) {
+		return len(p), nil
+	}
+	_, err := w.ReadWriteCloser.Write(w.pending)
+	w.pending = w.pending[:0]
+	if err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}

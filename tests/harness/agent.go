@@ -1,0 +1,121 @@
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// Agent is an MCP client talking to a real umwelt-agentd.
+type Agent struct {
+	T       testing.TB
+	Session *mcp.ClientSession
+}
+
+// Args are a tool's arguments. They are untyped so that tests can get them wrong.
+type Args map[string]any
+
+// Agent starts umwelt-agentd in Dir, for a client that shows no forms.
+func (u *User) Agent() *Agent {
+	u.T.Helper()
+	return u.AgentWith(nil, nil)
+}
+
+// AgentWith is [User.Agent] with the client's options.
+func (u *User) AgentWith(client *mcp.ClientOptions, session *mcp.ClientSessionOptions) *Agent {
+	u.T.Helper()
+	cmd := u.Command("umwelt-agentd")
+	cmd.Stderr = os.Stderr
+	s, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, client).
+		Connect(u.T.Context(), &mcp.CommandTransport{Command: cmd}, session)
+	Must(u.T, err)
+	u.T.Cleanup(func() { s.Close() })
+	return &Agent{T: u.T, Session: s}
+}
+
+// Result is a tool's result.
+type Result struct {
+	t       testing.TB
+	Text    string              `json:"-"`
+	IsError bool                `json:"-"`
+	Images  []*mcp.ImageContent `json:"-"`
+
+	// ExitCode is -1 when the result has none.
+	ExitCode int    `json:"exit_code"`
+	TimedOut bool   `json:"timed_out"`
+	Job      string `json:"job"`
+	ID       string `json:"id"`
+	URL      string `json:"url"`
+}
+
+// Call calls a tool. It may be used from any goroutine.
+func (a *Agent) Call(tool string, args Args) Result {
+	a.T.Helper()
+	ctx, cancel := context.WithTimeout(a.T.Context(), 3*patience)
+	defer cancel()
+	result := Result{t: a.T, ExitCode: -1}
+	raw, err := a.Session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: args})
+	if err != nil {
+		a.T.Errorf("calling %s: %v", tool, err)
+		result.IsError, result.Text = true, err.Error()
+		return result
+	}
+	result.IsError = raw.IsError
+	for _, content := range raw.Content {
+		switch c := content.(type) {
+		case *mcp.TextContent:
+			result.Text += c.Text
+		case *mcp.ImageContent:
+			result.Images = append(result.Images, c)
+		}
+	}
+	if len(result.Text) > 40<<10 || strings.Count(result.Text, "\n") >= 1500 {
+		a.T.Errorf("%s: the text has %d bytes and %d lines, which is over the limit", tool, len(result.Text), strings.Count(result.Text, "\n")+1)
+	}
+	structured, _ := json.Marshal(raw.StructuredContent)
+	if err := json.Unmarshal(structured, &result); err != nil {
+		a.T.Errorf("%s: structured content: %v", tool, err)
+	}
+	return result
+}
+
+// Exec runs a command in the sandbox.
+func (a *Agent) Exec(command string) Result {
+	a.T.Helper()
+	return a.Call("exec", Args{"command": command})
+}
+
+// OK stops the test on an error or a non-zero exit, or if any of wants is
+// missing from the text.
+func (r Result) OK(wants ...string) Result {
+	r.t.Helper()
+	if r.IsError || r.ExitCode > 0 {
+		r.t.Fatalf("the call failed:\n%.4000s", r.Text)
+	}
+	Contains(r.t, r.Text, wants...)
+	return r
+}
+
+// Fails stops the test unless the command ran, exited non-zero and said all of wants.
+func (r Result) Fails(wants ...string) Result {
+	r.t.Helper()
+	if r.IsError || r.ExitCode <= 0 {
+		r.t.Fatalf("want a non-zero exit, got:\n%.4000s", r.Text)
+	}
+	Contains(r.t, r.Text, wants...)
+	return r
+}
+
+// Refused stops the test unless the result is an error that says all of wants.
+func (r Result) Refused(wants ...string) Result {
+	r.t.Helper()
+	if !r.IsError {
+		r.t.Fatalf("want an error, got:\n%.4000s", r.Text)
+	}
+	Contains(r.t, r.Text, wants...)
+	return r
+}

@@ -1,0 +1,57 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// Process is a live process on the throwaway host.
+type Process struct {
+	PID int
+	// Command is its arguments, joined by spaces.
+	Command string
+}
+
+// Processes returns the user's processes, in and out of sandboxes, whose
+// command contains part.
+func (u *User) Processes(part string) []Process {
+	entries, err := os.ReadDir("/proc")
+	Must(u.T, err)
+	var found []Process
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // empty for a zombie
+		command := strings.TrimSpace(strings.ReplaceAll(string(argv), "\x00", " "))
+		if command != "" && strings.Contains(command, part) && strings.Contains(string(status), fmt.Sprintf("\nUid:\t%d\t", u.UID)) {
+			found = append(found, Process{pid, command})
+		}
+	}
+	return found
+}
+
+// Programs returns the pids of the user's processes that run one of umwelt's
+// programs.
+func (u *User) Programs(name string) []int {
+	var pids []int
+	for _, p := range u.Processes(name) {
+		if program, _, _ := strings.Cut(p.Command, " "); program == name || strings.HasSuffix(program, "/"+name) {
+			pids = append(pids, p.PID)
+		}
+	}
+	return pids
+}
+
+// WaitForNoRun waits until the user has no sandboxd, sandbox or container left.
+func (u *User) WaitForNoRun() {
+	u.T.Helper()
+	Eventually(u.T, "no run is left", func() bool {
+		return len(u.Programs("umwelt-sandboxd"))+len(u.Programs("umwelt-init")) == 0 &&
+			u.Run("podman", "ps", "--all", "--quiet").OK() == ""
+	})
+}
