@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -65,7 +66,9 @@ func (f *frameReader) next() (frameKind, []byte, error) {
 		return 0, nil, fmt.Errorf("%w: a frame of %d bytes", errMalformed, size)
 	}
 	f.buf.Reset()
-	if _, err := io.CopyN(&f.buf, f.r, int64(size)); err != nil {
+	if _, err := io.CopyN(&f.buf, f.r, int64(size)); errors.Is(err, io.EOF) {
+		return 0, nil, io.ErrUnexpectedEOF
+	} else if err != nil {
 		return 0, nil, err
 	}
 	return frameKind(header[0]), f.buf.Bytes(), nil

@@ -77,6 +77,13 @@ func (t Table) bind(request []byte) (work, error) {
 // peer leaves, breaks the protocol, or ctx ends. It returns once every
 // handler has, with nil if the peer simply left.
 func Serve(ctx context.Context, conn io.ReadWriteCloser, table Table) error {
+	return ServeWatched(ctx, conn, table, func(error) {})
+}
+
+// ServeWatched is [Serve] for a server that logs what it refuses. It calls
+// refused, from any goroutine, for each request that reaches no handler: one
+// that the table does not accept, or that was cut short.
+func ServeWatched(ctx context.Context, conn io.ReadWriteCloser, table Table, refused func(error)) error {
 	session, err := newSession(conn, yamux.Server)
 	if err != nil {
 		return err
@@ -97,7 +104,7 @@ func Serve(ctx context.Context, conn io.ReadWriteCloser, table Table) error {
 		case slots <- struct{}{}:
 			streams.Go(func() {
 				defer func() { <-slots }()
-				if err := serveStream(ctx, stream, table); errors.Is(err, errMalformed) {
+				if err := serveStream(ctx, stream, table, refused); errors.Is(err, errMalformed) {
 					end(err)
 				}
 			})
@@ -115,7 +122,7 @@ func Serve(ctx context.Context, conn io.ReadWriteCloser, table Table) error {
 
 // serveStream keeps reading while a handler works, because the end of the
 // stream is what cancels the call.
-func serveStream(ctx context.Context, stream *yamux.Stream, table Table) error {
+func serveStream(ctx context.Context, stream *yamux.Stream, table Table, refused func(error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
@@ -126,6 +133,9 @@ func serveStream(ctx context.Context, stream *yamux.Stream, table Table) error {
 	frames := frameReader{r: stream}
 	for {
 		kind, payload, err := frames.next()
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			refused(errors.New("the request was cut short"))
+		}
 		if err != nil {
 			return err
 		}
@@ -135,6 +145,8 @@ func serveStream(ctx context.Context, stream *yamux.Stream, table Table) error {
 		do, err := table.bind(payload)
 		if errors.Is(err, errMalformed) {
 			return err
+		} else if err != nil {
+			refused(err)
 		}
 		// One reply is written before the next is made, so a peer that never
 		// reads cannot pile them up.
