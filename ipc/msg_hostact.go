@@ -3,15 +3,17 @@ package ipc
 import "time"
 
 // HostactSocket is where hostactd listens. Any local user may connect, so a
-// connection is small and short: dial, make a call or two, and close.
+// connection is small and short: dial, make a call or two, and close. One that
+// is kept open while a person decides will have been dropped.
 const HostactSocket = "/run/umwelt/hostactd.sock"
 
 // All that hostactd performs. It knows the caller from the kernel.
 const (
 	// ListActions replies with the actions that the caller may run, by name.
 	ListActions Op[None, []Action] = "list-actions"
-	// RunAction runs one, after any that is under way. An error from hostactd
-	// means that nothing ran. Once started, an action is not cancelled.
+	// RunAction runs one, after any that is under way. Once started, an action
+	// is not cancelled. With no digest nothing runs, so that is the way to
+	// learn, and have logged, why a name is not on the list.
 	RunAction Op[RunActionRequest, ActionResult] = "run-action"
 )
 
@@ -28,6 +30,8 @@ type Action struct {
 	Timeout time.Duration `json:"timeout_ns"`
 	// Digest changes whenever any of the above does.
 	Digest string `json:"digest"`
+	// Fault says why it would be refused now, in which case ask nobody.
+	Fault string `json:"fault,omitempty"`
 }
 
 // RunActionRequest names an action and the definition of it that was shown.
