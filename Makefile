@@ -1,0 +1,55 @@
+# docs/development.md describes these targets.
+
+PREFIX ?= /usr/local
+FUZZTIME ?= 10s
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+
+PROGRAMS := $(notdir $(wildcard cmd/*))
+STAMP := github.com/umwelt-dev/umwelt/internal/version.stamp
+
+.PHONY: build install uninstall demo test test-vm bench fuzz lint clean
+
+# Without cgo the programs are static, which umwelt-init must be to run in any image.
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X $(STAMP)=$(VERSION)' -o bin/ ./cmd/...
+
+# Under sudo, or with no Go on PATH, install takes bin/ as the user built it.
+ifeq ($(and $(wildcard bin/*),$(or $(SUDO_USER),$(if $(shell command -v go),,no-go))),)
+install: build
+endif
+install:
+	mkdir -p -m 755 "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 $(addprefix bin/,$(PROGRAMS)) "$(DESTDIR)$(PREFIX)/bin/"
+
+uninstall:
+	rm -f $(foreach program,$(PROGRAMS),"$(DESTDIR)$(PREFIX)/bin/$(program)")
+
+demo: build
+	@scripts/deps.sh demo
+	go run -trimpath ./tests/demo
+
+test:
+	@scripts/deps.sh test
+	go test -trimpath $(TESTFLAGS) ./...
+
+test-vm:
+	@scripts/deps.sh vm
+	go test -trimpath -tags vm -timeout 40m ./tests/vm -v $(TESTFLAGS)
+
+bench:
+	@scripts/deps.sh bench
+	go run -trimpath ./tests/bench $(BENCHFLAGS)
+
+# go test fuzzes one function of one package at a time.
+fuzz:
+	@grep -rEo --include='*_test.go' '^func Fuzz\w*' . | while IFS=': ' read -r file _ name; do \
+		echo "$${file%/*}: $$name"; \
+		go test -trimpath "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit; \
+	done
+
+lint:
+	go vet -trimpath -tags vm ./...
+	tools=$$(scripts/tool.sh golangci-lint) && "$$tools/golangci-lint" run --allow-serial-runners
+
+clean:
+	rm -rf bin dist
