@@ -28,7 +28,19 @@ type ExecRequest struct {
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
 	// Background replies at once, with the command as a job.
 	Background bool `json:"background,omitempty"`
+	Loan
 }
+
+// Loan is what sandboxd lends one command: variables that hold its tokens.
+// sandboxd overwrites whatever a client puts here.
+type Loan struct {
+	Env   map[string]string `json:"env,omitempty"`
+	Lease Lease             `json:"lease,omitempty"`
+}
+
+// Lease identifies a [Loan]. [Watch] reports it when the command's last
+// process has ended, unless the call that carried it failed.
+type Lease uint64
 
 // ExecResult has no Exit for a background command.
 type ExecResult struct {
@@ -70,6 +82,7 @@ type RunRequest struct {
 	Argv     [][]byte  `json:"argv,omitempty"`
 	Dir      string    `json:"dir,omitempty"`
 	Terminal *Terminal `json:"terminal,omitempty"`
+	Loan
 }
 
 // Terminal asks for a pseudo-terminal, allocated inside the sandbox.

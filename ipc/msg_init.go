@@ -7,6 +7,8 @@ const (
 	// Dial connects to a port on the sandbox's loopback and passes the socket
 	// out on the side channel.
 	Dial Op[DialRequest, None] = "dial"
+	// Watch never replies. It sends an event for each [Lease] that ends.
+	Watch Op[None, None] = "watch"
 )
 
 // Where the sandbox finds what umwelt gives it. The two sockets exist only

@@ -26,6 +26,8 @@ type Event struct {
 	Notice string `json:"notice,omitempty"`
 	// Question means that the call now waits for a person.
 	Question *Question `json:"question,omitempty"`
+	// Ended is an event of [Watch].
+	Ended Lease `json:"ended,omitempty"`
 }
 
 // UpRequest may make the hold temporary.

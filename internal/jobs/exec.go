@@ -1,0 +1,81 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// Exec runs a shell command. It returns when the shell exits; whatever that
+// left running becomes a job.
+func (m *Manager) Exec(ctx context.Context, call *ipc.Call, req ipc.ExecRequest) (result ipc.ExecResult, err error) {
+	if strings.ContainsRune(req.Command, 0) {
+		return result, errors.New("the command holds a NUL byte, which no shell accepts\nhint: write it as \\0 in printf, or pass it in stdin")
+	}
+	if req.Dir, err = m.workingDir(req.Dir); err != nil {
+		return result, err
+	}
+	if req.Background {
+		return m.execInBackground(req)
+	}
+	c, err := m.execToExit(ctx, req, m.takeShell)
+	if errors.Is(err, errShellDied) {
+		c, err = m.execToExit(ctx, req, m.startShell)
+	}
+	if err != nil {
+		return result, err
+	}
+	go m.reportEnd(c, req.Lease)
+
+	outlived := m.keepLeftovers(call, c)
+	result = ipc.ExecResult{Exit: c.exit(), Output: c.log.summary()}
+	if outlived || result.Output.Omitted > 0 {
+		result.Job = new(m.adopt(c).describe())
+	}
+	return result, nil
+}
+
+var errShellDied = errors.New("the shell was killed before it read the command\nhint: see whether a job keeps killing processes, and try again")
+
+func (m *Manager) execToExit(ctx context.Context, req ipc.ExecRequest, getShell func() (*shell, error)) (*command, error) {
+	s, err := getShell()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(s.unread)
+	c := m.launch(s, req)
+	if err := m.await(ctx, c); err != nil {
+		return nil, err
+	}
+	if !s.gotCommand() && !c.timedOut.Load() {
+		m.reaper.kill(c.family)
+		return nil, errShellDied
+	}
+	return c, nil
+}
+
+func (m *Manager) execInBackground(req ipc.ExecRequest) (ipc.ExecResult, error) {
+	if m.runningJobs() >= maxJobs {
+		return ipc.ExecResult{}, errTooManyJobs
+	}
+	s, err := m.startShell()
+	if err != nil {
+		return ipc.ExecResult{}, err
+	}
+	unix.Close(s.unread)
+	c := m.adopt(m.launch(s, req))
+	go m.reportEnd(c, req.Lease)
+	return ipc.ExecResult{Job: new(c.describe())}, nil
+}
+
+func (m *Manager) launch(s *shell, req ipc.ExecRequest) *command {
+	c := newCommand(s.family, req.Command)
+	c.pumps = []*pump{startPump(s.output, &c.log)}
+	go m.supervise(c, req.Timeout, s.stdin, s.script)
+	s.send(req)
+	return c
+}

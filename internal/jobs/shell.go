@@ -1,0 +1,122 @@
+package jobs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// A shell is started before its command is known, and waits for it on a pipe.
+// That takes the shell's start-up off the path of a call, lifts the kernel's
+// limit on the length of an argument, and keeps the text out of `ps`, where
+// `pkill -f` would find it.
+type shell struct {
+	*family
+	stdin, output, script *os.File
+
+	unread int         // the shell's end of script, to see whether it was read
+	sent   atomic.Bool // all of the script is in the pipe
+}
+
+const awaitCommand = `. /dev/fd/3; exec 3<&-; eval "$_umwelt"`
+
+func (m *Manager) startShell() (*shell, error) {
+	if m.shellPath == "" {
+		return nil, errors.New("the image has neither bash nor sh on its PATH\nhint: the file tools still work; to run commands, choose an image with a shell")
+	}
+	var p plumbing
+	s := &shell{stdin: p.add(true), output: p.add(false), script: p.add(true)}
+	err := p.err
+	if err == nil {
+		s.unread, err = unix.FcntlInt(p.childs[2], unix.F_DUPFD_CLOEXEC, 0)
+	}
+	if err == nil {
+		s.family, err = m.reaper.start(spawn.Child{
+			Program:     m.shellPath,
+			Argv:        []string{m.shellName(), "-c", awaitCommand},
+			Env:         m.batchEnv,
+			Dir:         "/", // so that a waiting shell holds no mount busy
+			Descriptors: []uintptr{p.childs[0], p.childs[1], p.childs[1], p.childs[2]},
+		})
+		if err != nil {
+			unix.Close(s.unread)
+		}
+	}
+	p.release(err == nil)
+	return s, err
+}
+
+// keepSpareShell runs for the life of init, starting a shell whenever the
+// waiting one has been taken.
+func (m *Manager) keepSpareShell() {
+	for {
+		if s, err := m.startShell(); err == nil {
+			m.spare <- s
+		} else {
+			m.spare <- nil // the taker starts its own, and gets the error
+		}
+	}
+}
+
+func (m *Manager) takeShell() (*shell, error) {
+	if s := <-m.spare; s != nil {
+		m.reaper.signal(s.family, unix.SIGCONT) // a command may have stopped it
+		return s, nil
+	}
+	return m.startShell()
+}
+
+// send gives the shell its command, and the command its input.
+func (s *shell) send(req ipc.ExecRequest) {
+	var script strings.Builder
+	fmt.Fprintf(&script, "cd -- %s || exit\nunset OLDPWD\nSECONDS=0\n", quote(req.Dir))
+	if req.Stdin == "" {
+		// Some tools search a pipe, even an empty one, instead of the directory.
+		script.WriteString("exec </dev/null\n")
+	}
+	for _, name := range slices.Sorted(maps.Keys(req.Env)) {
+		fmt.Fprintf(&script, "export %s\n", quote(name+"="+req.Env[name]))
+	}
+	fmt.Fprintf(&script, "_umwelt=%s\n", quote(req.Command))
+
+	go func() {
+		_, err := s.script.WriteString(script.String())
+		s.sent.Store(err == nil)
+		s.script.Close()
+		_, _ = s.stdin.WriteString(req.Stdin) // a command need not read its input
+		s.stdin.Close()
+	}()
+}
+
+// gotCommand reports, of a shell that has exited, whether it lived to read
+// its command. A waiting shell is an easy victim of another command's `pkill`.
+func (s *shell) gotCommand() bool {
+	waiting, _ := unix.IoctlGetInt(s.unread, unix.TIOCINQ)
+	return s.sent.Load() && waiting == 0
+}
+
+func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// lookPath finds a program as a shell would, on the sandbox's PATH.
+func lookPath(name, path string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	for dir := range strings.SplitSeq(path, ":") {
+		program := dir + "/" + name
+		if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && unix.Access(program, unix.X_OK) == nil {
+			return program, nil
+		}
+	}
+	return "", fs.ErrNotExist
+}

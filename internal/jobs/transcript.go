@@ -1,0 +1,174 @@
+package jobs
+
+import (
+	"bytes"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// How much of a command's output is kept: its first and its last bytes.
+const (
+	keptHead = 1 << 20
+	keptTail = 1 << 20
+)
+
+// A transcript keeps the head and tail of a command's output in bounded memory.
+type transcript struct {
+	mu    sync.Mutex
+	head  []byte
+	ring  []byte // byte i of the output, past the head, is at (i-keptHead) % keptTail
+	total int64
+	grew  chan struct{} // made by a waiter, closed by the next write
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for rest := p; len(rest) > 0; {
+		var n int
+		switch {
+		case len(t.head) < keptHead:
+			n = min(len(rest), keptHead-len(t.head))
+			t.head = append(t.head, rest[:n]...)
+		case t.ring == nil:
+			t.ring = make([]byte, keptTail)
+		default:
+			n = copy(t.ring[(t.total-keptHead)%keptTail:], rest)
+		}
+		t.total, rest = t.total+int64(n), rest[n:]
+	}
+	if t.grew != nil {
+		close(t.grew)
+		t.grew = nil
+	}
+	return len(p), nil
+}
+
+// size returns how much was printed, and how much memory is held.
+func (t *transcript) size() (printed int64, held int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.total, cap(t.head) + cap(t.ring)
+}
+
+// beyond returns a channel that is closed once there is output past offset.
+func (t *transcript) beyond(offset int64) <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.total > offset {
+		already := make(chan struct{})
+		close(already)
+		return already
+	}
+	if t.grew == nil {
+		t.grew = make(chan struct{})
+	}
+	return t.grew
+}
+
+// summary returns all of the output if it fits in a reply, and otherwise its
+// head and tail.
+func (t *transcript) summary() ipc.Output {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	out := t.extent()
+	out.Head = t.bytes(0, ipc.MaxText)
+	if int64(len(out.Head)) == t.total && bytes.Count(out.Head, newline) <= ipc.MaxTextLines {
+		return out
+	}
+	out.Head = leading(out.Head, ipc.MaxText/3, ipc.MaxTextLines/3)
+	out.Tail = t.bytes(max(t.total-ipc.MaxText, int64(len(out.Head))), ipc.MaxText)
+	out.Tail = trailing(out.Tail, ipc.MaxText*2/3, ipc.MaxTextLines*2/3)
+	out.Omitted = t.total - int64(len(out.Head)+len(out.Tail))
+	return out
+}
+
+// page returns as much as fits in a reply, starting at offset or, if that was
+// dropped, at the next byte that is kept.
+func (t *transcript) page(offset int64) ipc.Output {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	out := t.extent()
+	out.From = min(offset, t.total)
+	if out.From >= out.DroppedFrom {
+		out.From = max(out.From, out.DroppedFrom+out.Dropped)
+	}
+	out.Head = leading(t.bytes(out.From, ipc.MaxText+1), ipc.MaxText, ipc.MaxTextLines)
+	return out
+}
+
+func (t *transcript) extent() ipc.Output {
+	out := ipc.Output{Total: t.total}
+	if dropped := t.total - keptHead - keptTail; dropped > 0 {
+		out.DroppedFrom, out.Dropped = keptHead, dropped
+	}
+	return out
+}
+
+// bytes copies up to n bytes from offset on, stopping where some were dropped.
+func (t *transcript) bytes(offset int64, n int) []byte {
+	var out []byte
+	for end := min(offset+int64(n), t.total); offset < end; {
+		var part []byte
+		switch {
+		case offset < keptHead:
+			part = t.head[offset:]
+		case offset < t.total-keptTail:
+			return out
+		default:
+			part = t.ring[(offset-keptHead)%keptTail:]
+		}
+		part = part[:min(int64(len(part)), end-offset)]
+		out, offset = append(out, part...), offset+int64(len(part))
+	}
+	return out
+}
+
+var newline = []byte("\n")
+
+// leading returns the start of text within the limits. It cuts between lines
+// unless that would waste half the room, and then between characters.
+func leading(text []byte, size, lines int) []byte {
+	end := 0
+	for line := range bytes.Lines(text) {
+		if lines == 0 {
+			break
+		}
+		if end+len(line) > size {
+			if end < size/2 {
+				end = runeStart(text, size, -1)
+			}
+			break
+		}
+		end, lines = end+len(line), lines-1
+	}
+	return text[:end]
+}
+
+// trailing is leading for the end of text.
+func trailing(text []byte, size, lines int) []byte {
+	start := len(text)
+	for ; start > 0 && lines > 0; lines-- {
+		previous := bytes.LastIndexByte(text[:start-1], '\n') + 1
+		if len(text)-previous > size {
+			if len(text)-start < size/2 {
+				start = runeStart(text, len(text)-size, +1)
+			}
+			break
+		}
+		start = previous
+	}
+	return text[start:]
+}
+
+// runeStart moves i by step to where a character starts, if one is near.
+func runeStart(text []byte, i, step int) int {
+	for range utf8.UTFMax - 1 {
+		if !utf8.RuneStart(text[i]) {
+			i += step
+		}
+	}
+	return i
+}
