@@ -1,0 +1,124 @@
+// Package netns closes a sandbox's network namespace and opens the gateway's
+// sockets inside it.
+//
+// The namespace has only loopback, so nothing can leave it to begin with. The
+// ruleset is the second wall: it drops all that is not loopback traffic, even
+// if an interface appears later, and hands TCP for the synthetic addresses to
+// the gateway.
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+
+	"github.com/google/nftables"
+	"golang.org/x/sys/unix"
+)
+
+// The addresses inside a sealed namespace.
+var (
+	// Synthetic is the range from which the gateway gives names their
+	// addresses. TCP to any port in it reaches [Listeners.TCP].
+	Synthetic = netip.MustParsePrefix("198.18.0.0/15")
+	// Self is the one address in that range that must not be given to a name:
+	// it is the sandbox's own. Without an address outside 127.0.0.0/8,
+	// look-ups with AI_ADDRCONFIG conclude that there is no IPv4.
+	Self = netip.MustParseAddr("198.18.0.1")
+	// DNS is where the sandbox's resolv.conf must point.
+	DNS = netip.AddrPortFrom(localhost, 53)
+
+	localhost = netip.MustParseAddr("127.0.0.1")
+	// gateway is on a port that IANA leaves unassigned and that needs a
+	// capability to bind, so no server of the agent's competes for it.
+	gateway = netip.AddrPortFrom(localhost, 4)
+)
+
+// Modules lists the kernel modules that the ruleset needs, apart from those
+// that they pull in. Since Linux 5.17 nft_counter is a part of nf_tables, so
+// whoever loads them passes over a name that the kernel does not know.
+var Modules = []string{"nf_tables", "nft_chain_nat", "nft_counter", "nft_redir"}
+
+// Seal closes the network namespace ns and returns the gateway's sockets in
+// it. The caller needs CAP_SYS_ADMIN, CAP_NET_ADMIN and CAP_NET_BIND_SERVICE
+// over ns. No failure leaves ns more open than it was.
+//
+// A process that has called Seal may take some tens of milliseconds to exit,
+// so it should pass the sockets on first, and nobody should wait for its end.
+func Seal(ns *os.File) (Listeners, error) {
+	type result struct {
+		listeners Listeners
+		err       error
+	}
+	done := make(chan result, 1)
+	go func() {
+		// Never unlocked: the thread cannot return to its first namespace,
+		// and must end with this goroutine.
+		runtime.LockOSThread()
+		if err := enter(ns); err != nil {
+			done <- result{err: err}
+			return
+		}
+		conn, err := nftables.New(nftables.AsLasting())
+		if err != nil {
+			done <- result{err: unavailable(err)}
+			return
+		}
+		listeners, err := seal(conn)
+		done <- result{listeners, err}
+		// After the answer, because closing this socket waits out an RCU
+		// grace period, which takes longer than everything above.
+		_ = conn.CloseLasting()
+	}()
+	r := <-done
+	return r.listeners, r.err
+}
+
+// enter moves this thread into ns, unless ns is connected to something: that
+// is no sandbox's namespace, and sealing it would cut a host off.
+func enter(ns *os.File) error {
+	err := unix.Setns(int(ns.Fd()), unix.CLONE_NEWNET)
+	runtime.KeepAlive(ns)
+	if err != nil {
+		return fmt.Errorf("entering the sandbox's network namespace: %w", err)
+	}
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return fmt.Errorf("listing the sandbox's network interfaces: %w", err)
+	}
+	for _, i := range interfaces {
+		// Some kernels put tunl0 and the like in every namespace, switched off.
+		if i.Index != loopbackIndex && i.Flags&net.FlagUp != 0 {
+			return fmt.Errorf("refusing to seal a network namespace that has the interface %q: a sandbox has only loopback", i.Name)
+		}
+	}
+	return nil
+}
+
+// seal puts the ruleset first, so that there is never a route without it.
+func seal(conn *nftables.Conn) (Listeners, error) {
+	if err := writeRuleset(conn); errors.Is(err, unix.EEXIST) {
+		return Listeners{}, errors.New("the sandbox's network namespace is already sealed")
+	} else if err != nil {
+		return Listeners{}, unavailable(err)
+	}
+	if err := checkRuleset(conn); err != nil {
+		return Listeners{}, fmt.Errorf("reading the sandbox's nftables ruleset back: %w", err)
+	}
+	if err := routeSynthetic(); err != nil {
+		return Listeners{}, fmt.Errorf("routing %s in the sandbox: %w", Synthetic, err)
+	}
+	// All redirected connections end at one address and port, so in a burst
+	// new ones would run into the TIME_WAIT remains of others.
+	if err := os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("0"), 0); err != nil {
+		return Listeners{}, fmt.Errorf("tuning the sandbox's TCP: %w", err)
+	}
+	return listen()
+}
+
+func unavailable(err error) error {
+	return fmt.Errorf("nftables is not available for the sandbox's ruleset: %w\nhint: run `sudo umwelt setup` to load its kernel modules", err)
+}
