@@ -1,9 +1,21 @@
 // Package files implements the file tools: read, write, edit, glob and grep.
+//
+// They run inside the sandbox as the agent's user, so the kernel decides what
+// they may touch. They also run as init, which can see its own memory and
+// descriptors through procfs and must never hang. So every descriptor comes
+// from [open], which refuses procfs and special files.
 package files
 
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-dev/umwelt/ipc"
 )
@@ -13,32 +25,135 @@ import (
 const MaxThreads = 8
 
 // Tools performs the file tools. It is safe for concurrent use.
-type Tools struct{ workspace, home string }
+type Tools struct {
+	workspace, home string
+	globalIgnore    string
 
-// New returns tools for which a relative path starts at workspace and "~/" is home.
-func New(workspace, home string) *Tools { return &Tools{workspace, home} }
-
-// Read is not implemented yet.
-func (t *Tools) Read(context.Context, ipc.ReadRequest) (ipc.FileResult, error) {
-	return ipc.FileResult{}, errors.ErrUnsupported
+	// threads is held by each goroutine that touches the file system.
+	threads semaphore
+	// changing admits one write or edit at a time. One lock for all files is
+	// right under any alias, and keeps one file in memory at most.
+	changing semaphore
 }
 
-// Write is not implemented yet.
-func (t *Tools) Write(context.Context, ipc.WriteRequest) (ipc.FileResult, error) {
-	return ipc.FileResult{}, errors.ErrUnsupported
+// New returns tools for which a relative path starts at workspace and "~/" is
+// home. The workspace's path must hold no symlink.
+func New(workspace, home string) *Tools {
+	return &Tools{
+		workspace:    workspace,
+		home:         home,
+		globalIgnore: ipc.SupportDir + "/gitignore",
+		threads:      make(semaphore, MaxThreads),
+		changing:     make(semaphore, 1),
+	}
 }
 
-// Edit is not implemented yet.
-func (t *Tools) Edit(context.Context, ipc.EditRequest) (ipc.FileResult, error) {
-	return ipc.FileResult{}, errors.ErrUnsupported
+type semaphore chan struct{}
+
+func (s semaphore) acquire(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
-// Glob is not implemented yet.
-func (t *Tools) Glob(context.Context, ipc.GlobRequest) (ipc.FileResult, error) {
-	return ipc.FileResult{}, errors.ErrUnsupported
+func (s semaphore) tryAcquire() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
 }
 
-// Grep is not implemented yet.
-func (t *Tools) Grep(context.Context, ipc.GrepRequest) (ipc.FileResult, error) {
-	return ipc.FileResult{}, errors.ErrUnsupported
+func (s semaphore) release() { <-s }
+
+// call runs tool on the real path behind name, once a thread is free, and
+// puts its failure into words.
+func (t *Tools) call(ctx context.Context, verb, name string, tool func(path string) (ipc.FileResult, error)) (ipc.FileResult, error) {
+	if err := t.threads.acquire(ctx); err != nil {
+		return ipc.FileResult{}, err
+	}
+	defer t.threads.release()
+
+	var result ipc.FileResult
+	path, err := resolve(t.absolute(name))
+	if err == nil {
+		result, err = tool(path)
+	}
+	if err == nil {
+		return result, nil
+	}
+	subject := fmt.Sprintf("%.1000q", name)
+	if path != "" && path != name {
+		subject += fmt.Sprintf(" (%.1000q)", path)
+	}
+	return ipc.FileResult{}, fmt.Errorf("cannot %s %s: %w%s", verb, subject, err, hint(err))
+}
+
+// change is call for the tools that modify a file.
+func (t *Tools) change(ctx context.Context, verb, name string, tool func(path string) (ipc.FileResult, error)) (ipc.FileResult, error) {
+	if name == "" || strings.HasSuffix(name, "/") {
+		return ipc.FileResult{}, fmt.Errorf("cannot %s %.1000q: the path names no file\nhint: end it with the file's name", verb, name)
+	}
+	if err := t.changing.acquire(ctx); err != nil {
+		return ipc.FileResult{}, err
+	}
+	defer t.changing.release()
+	return t.call(ctx, verb, name, tool)
+}
+
+// hint returns the next step after a bare error from the kernel. A read-only
+// mount gets none, since only the control plane knows why it is there.
+func hint(err error) string {
+	errno, _ := errors.AsType[unix.Errno](err)
+	switch errno {
+	case unix.ENOENT, unix.ENOTDIR:
+		return "\nhint: find the name with `glob`; a path outside the sandbox needs a `grant`"
+	case unix.EACCES, unix.EPERM:
+		return "\nhint: check its mode and owner, and its directory's, with `exec`"
+	case unix.ENOSPC, unix.EDQUOT:
+		return "\nhint: free some space and try again"
+	case unix.EISDIR:
+		return "\nhint: name a file; `read` lists a directory"
+	}
+	return ""
+}
+
+// absolute leaves ".." in place: its meaning depends on the links before it.
+func (t *Tools) absolute(name string) string {
+	switch {
+	case name == "~" || strings.HasPrefix(name, "~/"):
+		return t.home + name[1:]
+	case strings.HasPrefix(name, "/"):
+		return name
+	}
+	return t.workspace + "/" + name
+}
+
+// display spells a real path for a result.
+func (t *Tools) display(path string) string {
+	if path == t.workspace {
+		return "."
+	}
+	if rel, inside := strings.CutPrefix(path, t.workspace+"/"); inside {
+		path = rel
+		if rel == "~" || strings.HasPrefix(rel, "~/") {
+			path = "./" + rel
+		}
+	}
+	return printable(path)
+}
+
+// printable quotes a file name that would otherwise not stay one line of text.
+func printable(name string) string {
+	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return strconv.Quote(name)
+	}
+	return name
 }

@@ -1,0 +1,74 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxPlaces is the most matches that a refused edit points to.
+const maxPlaces = 20
+
+// explainSeveral says where from occurs in text.
+func explainSeveral(text, from []byte) error {
+	var lines []string
+	for at := 0; ; at++ {
+		i := bytes.Index(text[at:], from)
+		if i < 0 {
+			break
+		}
+		if len(lines) == maxPlaces {
+			lines = append(lines, "...")
+			break
+		}
+		at += i
+		lines = append(lines, strconv.Itoa(lineAt(text, at)))
+	}
+	return fmt.Errorf("old occurs %d times, at lines %s; nothing was changed\nhint: add nearby text to old until it is unique, or set all",
+		max(bytes.Count(text, from), min(len(lines), maxPlaces)), strings.Join(lines, ", "))
+}
+
+// explainNoMatch looks for the likeliest reason that from is not in text.
+func explainNoMatch(text, from []byte) error {
+	const lead = "old is not in the file; nothing was changed\nhint: "
+	if start, end, ok := findIgnoringSpace(text, from); ok {
+		start = len(bytes.TrimRight(text[:start], " \t"))
+		return fmt.Errorf(lead+"it differs only in white space from the text at line %d, which is %.2000q", lineAt(text, start), text[start:end])
+	}
+	if bytes.ContainsRune(from, '␍') && bytes.Contains(text, cr) {
+		return errors.New(lead + "`read` shows ␍ for a carriage return; put the character itself in old")
+	}
+	if bytes.ContainsFunc(from, func(r rune) bool { return r >= utf8.RuneSelf }) && !utf8.Valid(text) {
+		return errors.New(lead + "the file is not UTF-8; keep old to its ASCII text, or use `exec`")
+	}
+	if first, _, ok := bytes.Cut(bytes.TrimSpace(from), lf); ok {
+		if i := bytes.Index(text, first); i >= 0 {
+			return fmt.Errorf(lead+"its first line is at line %d, but what follows differs; `read` from there", lineAt(text, i))
+		}
+	}
+	return errors.New(lead + "`read` the file again and copy the text exactly, without the line numbers")
+}
+
+// findIgnoringSpace returns the first part of text that is from, apart from
+// white space.
+func findIgnoringSpace(text, from []byte) (start, end int, ok bool) {
+	isSpace := func(b byte) bool { return b == ' ' || '\t' <= b && b <= '\r' }
+	from = slices.DeleteFunc(bytes.Clone(from), isSpace)
+	first := bytes.Index(slices.DeleteFunc(bytes.Clone(text), isSpace), from)
+	if first < 0 || len(from) == 0 {
+		return 0, 0, false
+	}
+	for seen := 0; seen < first+len(from); end++ {
+		if !isSpace(text[end]) {
+			if seen == first {
+				start = end
+			}
+			seen++
+		}
+	}
+	return start, end, true
+}
