@@ -1,9 +1,13 @@
 // Package opencode confines OpenCode to umwelt's tools, and starts it.
+//
+// OpenCode runs on the host, so only its own configuration keeps its tools
+// from the model. It ignores a file that it cannot parse and merges several
+// sources, so this package never takes the files' word for it: it asks
+// OpenCode what was loaded. docs/opencode.md describes the result.
 package opencode
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
@@ -23,16 +27,42 @@ type Setup struct {
 	Out io.Writer
 }
 
-var errUnsupported = fmt.Errorf("setting up OpenCode: %w", errors.ErrUnsupported)
+const installHint = "\nhint: run `umwelt install opencode`"
 
-// Install adds umwelt's server and policy to the user's configuration.
-func (s Setup) Install(context.Context) error { return errUnsupported }
+// Check reports why OpenCode is not confined to umwelt's tools. It leaves
+// OpenCode's service running only if it found it so.
+func (s Setup) Check(ctx context.Context) error {
+	c, err := s.client(false)
+	if err != nil {
+		return err
+	}
+	defer c.stopOwnService(ctx)
+	_, err = s.verify(ctx, c, "")
+	return err
+}
 
-// Uninstall takes back what Install changed.
-func (s Setup) Uninstall(context.Context) error { return errUnsupported }
+// verify checks what OpenCode loads in dir, or in its default directory.
+func (s Setup) verify(ctx context.Context, c *client, dir string) (loaded, error) {
+	if err := s.checkFiles(); err != nil {
+		return loaded{}, err
+	}
+	// This must come before any question about dir. To answer one, a server
+	// that reads project configuration would start the commands named there.
+	if err := s.checkServer(ctx, c); err != nil {
+		return loaded{}, err
+	}
+	l, err := c.load(ctx, dir)
+	if err != nil {
+		return loaded{}, err
+	}
+	for _, source := range l.sources {
+		if err := s.checkOutOfReach(source.Path); err != nil {
+			return loaded{}, err
+		}
+	}
+	return l, l.check(s.Agentd)
+}
 
-// Check reports why OpenCode is not confined to umwelt's tools.
-func (s Setup) Check(context.Context) error { return errUnsupported }
-
-// Launch checks the policy, then runs OpenCode in workspace and waits for it.
-func (s Setup) Launch(context.Context, string, []string) (int, error) { return 0, errUnsupported }
+func (s Setup) say(format string, args ...any) {
+	fmt.Fprintf(s.Out, format+"\n", args...)
+}

@@ -1,0 +1,129 @@
+package opencode
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// loaded is OpenCode's own account of its configuration in one directory.
+type loaded struct {
+	// sources are in the order of loading.
+	sources []source
+	agents  []agent
+	status  status
+}
+
+// source is a configuration document, with older spellings translated, or a
+// directory of agents and plugins.
+type source struct {
+	Type string
+	Path string
+	Info struct {
+		Permissions []rule
+		Policies    []rule
+		Plugins     []plugin
+		Snapshots   *bool
+		MCP         struct{ Servers map[string]server }
+	}
+}
+
+func (s source) String() string {
+	return cmp.Or(s.Path, "OPENCODE_CONFIG_CONTENT or your organization's settings")
+}
+
+// agent has its permissions as they apply: built in, then global, then its own.
+type agent struct {
+	ID          string
+	Permissions []rule
+}
+
+// check refuses whatever could bring a host tool back or replace agentd.
+func (l loaded) check(agentd string) error {
+	return cmp.Or(l.checkCommand(agentd), l.checkPermissions(), l.checkPolicies(), l.checkFeatures())
+}
+
+func (l loaded) checkCommand(agentd string) error {
+	for _, src := range slices.Backward(l.sources) {
+		entry, ok := src.Info.MCP.Servers[serverName]
+		if !ok {
+			continue
+		}
+		if setting := entry.differs(agentd); setting != "" {
+			return fmt.Errorf("the MCP server %q in %s does not simply run %s: its %q differs"+
+				"\nhint: run `umwelt install opencode`, or remove that entry if umwelt did not write it", serverName, src, agentd, setting)
+		}
+		return nil
+	}
+	return fmt.Errorf("OpenCode has not loaded umwelt's MCP server%s; if that is done, `opencode debug config` shows what it loads", installHint)
+}
+
+func (l loaded) checkPermissions() error {
+	if err := checkFence(permissionFence, "permission", l.sources, func(s source) []rule { return s.Info.Permissions }); err != nil {
+		return err
+	}
+	if len(l.agents) == 0 {
+		return fmt.Errorf("OpenCode lists no agents, so their permissions cannot be checked\nhint: see `opencode debug agents`")
+	}
+	for _, a := range l.agents {
+		end := permissionFence.find(a.Permissions)
+		if end < 0 {
+			return fmt.Errorf("OpenCode does not apply umwelt's permissions to the agent %.80q\nhint: see `opencode debug agents`", a.ID)
+		}
+		if r, ok := permissionFence.breach(a.Permissions[end:]); ok {
+			return fmt.Errorf("the OpenCode agent %.80q has a permission of its own that brings a host tool back: %s"+
+				"\nhint: remove it from that agent, in opencode.json[c] or the agents directory beside it, or disable the agent", a.ID, r)
+		}
+	}
+	return nil
+}
+
+func (l loaded) checkPolicies() error {
+	// Unlike every other setting, policies loaded earlier override later ones.
+	sources := slices.Clone(l.sources)
+	slices.Reverse(sources)
+	for _, f := range policyFences {
+		if err := checkFence(f, "policy", sources, func(s source) []rule { return s.Info.Policies }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkFence looks for f from the strongest rule down. sources run from the
+// weakest to the strongest.
+func checkFence(f fence, kind string, sources []source, rulesOf func(source) []rule) error {
+	var overridden error
+	for _, src := range slices.Backward(sources) {
+		rules := rulesOf(src)
+		end := f.find(rules)
+		if r, ok := f.breach(rules[max(end, 0):]); ok {
+			overridden = fmt.Errorf("a %s in %s overrides umwelt's and reaches the host: %s\nhint: remove that rule", kind, src, r)
+		}
+		if end >= 0 {
+			return overridden
+		}
+	}
+	return fmt.Errorf("OpenCode has not loaded umwelt's %s %s%s", kind, f.rules[0], installHint)
+}
+
+func (l loaded) checkFeatures() error {
+	var plugins []plugin
+	snapshots := true
+	for _, src := range l.sources {
+		plugins = append(plugins, src.Info.Plugins...)
+		if src.Info.Snapshots != nil {
+			snapshots = *src.Info.Snapshots
+		}
+	}
+	const otherwise = ", or remove the setting that turns it on; `opencode debug config` shows where that is"
+	for _, pattern := range hostPlugins {
+		if !switchedOff(plugins, pattern) {
+			return fmt.Errorf("OpenCode's plugin %q is on, and acts on the host%s%s", pattern, installHint, otherwise)
+		}
+	}
+	if snapshots {
+		return fmt.Errorf(`OpenCode's "snapshots" setting is on, and runs git in the workspace on the host%s%s`, installHint, otherwise)
+	}
+	return nil
+}
