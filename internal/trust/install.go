@@ -1,0 +1,74 @@
+package trust
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// The files that [Install] writes.
+const (
+	BundleFile = "ca-bundle.pem"
+	JavaFile   = "cacerts"
+)
+
+// bundleVariables reach the tools that bring roots of their own, and every
+// tool in an image whose system bundle is somewhere unusual.
+var bundleVariables = []string{
+	"SSL_CERT_FILE", // OpenSSL, Go, Ruby, uv
+	"AWS_CA_BUNDLE",
+	"CARGO_HTTP_CAINFO",
+	"CURL_CA_BUNDLE",
+	"DENO_CERT",
+	"GIT_SSL_CAINFO",
+	"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+	"NODE_EXTRA_CA_CERTS",
+	"PIP_CERT",
+	"REQUESTS_CA_BUNDLE",
+}
+
+// javaPaths are where a distribution's JDK finds its trust store.
+var javaPaths = []string{
+	"/etc/ssl/certs/java/cacerts",
+	"/etc/pki/ca-trust/extracted/java/cacerts",
+	"/etc/pki/java/cacerts",
+}
+
+// Install writes the trust files into dir, which the sandbox sees at
+// [ipc.SupportDir] and must not be able to write, and returns the variables
+// that point tools at them. The files hold the CA's certificate, and the roots
+// for servers that are reached through a tcp:// rule, which show their own.
+func Install(dir string, caCertificate []byte, roots Roots) (map[string]string, error) {
+	all := append(Roots{caCertificate}, roots...)
+	err := errors.Join(
+		os.WriteFile(filepath.Join(dir, BundleFile), all.PEM(), 0o644),
+		os.WriteFile(filepath.Join(dir, JavaFile), all.keyStore(), 0o644))
+	if err != nil {
+		return nil, fmt.Errorf("writing the sandbox's trusted certificates: %w", err)
+	}
+	// Nothing else reaches a JDK with a keystore of its own, however it is
+	// started. The price is one line on standard error from each JVM.
+	env := map[string]string{"JAVA_TOOL_OPTIONS": "-Djavax.net.ssl.trustStore=" + inside(JavaFile)}
+	for _, name := range bundleVariables {
+		env[name] = inside(BundleFile)
+	}
+	return env, nil
+}
+
+// Links maps system paths to the trust file that each should lead to, both as
+// the sandbox sees them. They serve tools that run with a cleared environment.
+func Links() map[string]string {
+	links := map[string]string{}
+	for _, path := range bundlePaths {
+		links[path] = inside(BundleFile)
+	}
+	for _, path := range javaPaths {
+		links[path] = inside(JavaFile)
+	}
+	return links
+}
+
+func inside(name string) string { return filepath.Join(ipc.SupportDir, name) }

@@ -1,0 +1,175 @@
+package trust
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+func newCA(t testing.TB) CA {
+	t.Helper()
+	ca, err := NewCA()
+	harness.Must(t, err)
+	return ca
+}
+
+// leaf signs a certificate for 127.0.0.1 from the CA's exported form, as the
+// gateway does.
+func leaf(t *testing.T, ca CA, now time.Time) tls.Certificate {
+	t.Helper()
+	parent, err := x509.ParseCertificate(ca.Certificate)
+	harness.Must(t, err)
+	signer, err := x509.ParsePKCS8PrivateKey(ca.Key)
+	harness.Must(t, err)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	harness.Must(t, err)
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore:   now.Add(-time.Hour),
+		NotAfter:    now.Add(time.Hour),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, parent, key.Public(), signer)
+	harness.Must(t, err)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+}
+
+func serve(t *testing.T, ca CA) string {
+	t.Helper()
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "pong")
+	}))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{leaf(t, ca, time.Now())}}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// install returns the directory, and an environment that points into it.
+func install(t *testing.T, ca CA) (dir string, env []string) {
+	t.Helper()
+	roots, err := PublicRoots()
+	harness.Must(t, err)
+	dir = t.TempDir()
+	vars, err := Install(dir, ca.Certificate, roots)
+	harness.Must(t, err)
+	env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+	for name, value := range vars {
+		env = append(env, name+"="+strings.ReplaceAll(value, ipc.SupportDir, dir))
+	}
+	return dir, env
+}
+
+func run(env []string, argv ...string) (string, error) {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = env
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%s: %w: %s", argv[0], err, out)
+	}
+	return string(out), err
+}
+
+const fetchJava = `class Fetch {
+	public static void main(String[] args) throws Exception {
+		System.out.println(new java.util.Scanner(java.net.URI.create(args[0]).toURL().openStream()).next());
+	}
+}`
+
+func TestUnconfiguredToolsTrustThisRunsCAOnly(t *testing.T) {
+	ca := newCA(t)
+	_, env := install(t, ca)
+	ours, anotherRuns := serve(t, ca), serve(t, newCA(t))
+	classes := t.TempDir()
+	_, err := run(nil, "javac", "-d", classes, write(t, "Fetch.java", fetchJava))
+	harness.Must(t, err)
+
+	for _, client := range [][]string{
+		{"curl", "-sS"},
+		{"node", "-e", "fetch(process.argv[1]).then(r => r.text()).then(console.log)"},
+		{"python3", "-c", "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read())"},
+		{"java", "-cp", classes, "Fetch"},
+	} {
+		t.Run(client[0], func(t *testing.T) {
+			t.Parallel()
+			out, err := run(env, append(client, ours)...)
+			harness.Must(t, err)
+			harness.Contains(t, out, "pong")
+
+			out, _ = run(env, append(client, anotherRuns)...)
+			harness.Lacks(t, out, "pong")
+			harness.Contains(t, out, "certificat")
+		})
+	}
+}
+
+func TestTheCAPassesStrictChecksForYears(t *testing.T) {
+	ca := newCA(t)
+	_, env := install(t, ca)
+	for _, days := range []int{-7, 0, 100, 3650} {
+		then := time.Now().AddDate(0, 0, days)
+		file := write(t, "leaf.pem", string(Roots(leaf(t, ca, then).Certificate).PEM()))
+		_, err := run(env, "openssl", "verify", "-x509_strict", "-purpose", "sslserver", "-attime", fmt.Sprint(then.Unix()), file)
+		harness.Must(t, err)
+	}
+}
+
+func TestBothFilesHoldEveryRootAndNoKey(t *testing.T) {
+	ca := newCA(t)
+	dir, env := install(t, ca)
+	public, err := PublicRoots()
+	harness.Must(t, err)
+	want := append(Roots{ca.Certificate}, public...)
+
+	entries, err := os.ReadDir(dir)
+	harness.Must(t, err)
+	harness.Equal(t, len(entries), 2)
+	for _, target := range Links() {
+		content, err := os.ReadFile(strings.Replace(target, ipc.SupportDir, dir, 1))
+		harness.Must(t, err)
+		harness.Equal(t, bytes.Contains(content, ca.Key), false)
+		if filepath.Base(target) == BundleFile {
+			harness.Equal(t, string(content), string(want.PEM()))
+		}
+	}
+
+	list := []string{"keytool", "-list", "-keystore", filepath.Join(dir, JavaFile), "-storepass"}
+	out, err := run(env, append(list, "changeit")...)
+	harness.Must(t, err)
+	harness.Equal(t, strings.Count(out, "trustedCertEntry"), len(want))
+}
+
+func TestAFailedWriteIsReported(t *testing.T) {
+	_, err := Install(filepath.Join(t.TempDir(), "absent"), newCA(t).Certificate, nil)
+	harness.Contains(t, fmt.Sprint(err), "trusted certificates", "absent")
+}
+
+func BenchmarkColdStart(b *testing.B) {
+	dir := b.TempDir()
+	for b.Loop() {
+		roots, err := PublicRoots()
+		harness.Must(b, err)
+		_, err = Install(dir, newCA(b).Certificate, roots)
+		harness.Must(b, errors.Join(err, os.Remove(filepath.Join(dir, BundleFile)), os.Remove(filepath.Join(dir, JavaFile))))
+	}
+}
