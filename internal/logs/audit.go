@@ -1,0 +1,89 @@
+package logs
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"time"
+)
+
+// Header starts every record.
+type Header struct {
+	Version int       `json:"v"`
+	Time    time.Time `json:"time"`
+}
+
+func now() Header { return Header{formatVersion, time.Now().UTC().Truncate(time.Millisecond)} }
+
+// Event says what an audit record is about.
+type Event string
+
+// The events of the audit log.
+const (
+	RunStarted Event = "run-started"
+	RunEnded   Event = "run-ended"
+	// Refused is policy's no. Nobody was asked.
+	Refused Event = "refused"
+	Asked   Event = "asked"
+	// Denied is a person's no, or their silence.
+	Denied Event = "denied"
+	// Allowed is on disk before the wall moves. If it then could not be moved,
+	// Failed follows.
+	Allowed Event = "allowed"
+	Failed  Event = "failed"
+	Saved   Event = "saved"
+	// Ended closes an Allowed, by revocation, by its ttl or with the run.
+	Ended Event = "ended"
+	// Changed is a file that the host may execute; Restored is a pin.
+	Changed  Event = "changed"
+	Restored Event = "restored"
+	Trusted  Event = "trusted"
+)
+
+// AuditRecord is one line of audit.jsonl.
+type AuditRecord struct {
+	Header
+	Event Event  `json:"event"`
+	Run   string `json:"run,omitempty"`
+	// ID is the same in every record of one request.
+	ID   string `json:"id,omitempty"`
+	Kind string `json:"kind,omitempty"`
+	// What is the exact operation and its resolved resource.
+	What string `json:"what,omitempty"`
+	// By is who asked: "agent", "person", "relay" or "config".
+	By string `json:"by,omitempty"`
+	// Reason is the agent's own words.
+	Reason string `json:"reason,omitempty"`
+	// Detail is the cause or the outcome.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Audit is a project's audit log.
+type Audit struct{ File }
+
+// AuditIn returns the audit log in a project's state directory.
+func AuditIn(stateDir string) Audit {
+	return Audit{File{Path: filepath.Join(stateDir, "audit.jsonl"), keep: func(line []byte) bool {
+		var record AuditRecord
+		return json.Unmarshal(line, &record) == nil && record.lasting()
+	}}}
+}
+
+// lasting picks the records that are synced and that rotation never drops.
+// Each takes a person's yes, so no flood can make them many.
+func (r AuditRecord) lasting() bool {
+	switch r.Event {
+	case Allowed, Failed, Saved, Ended, Trusted:
+		return true
+	}
+	return false
+}
+
+// Record appends records.
+func (a Audit) Record(records ...AuditRecord) error {
+	sync := false
+	for i := range records {
+		records[i].Header = now()
+		sync = sync || records[i].lasting()
+	}
+	return appendRecords(a.File, sync, records...)
+}

@@ -1,0 +1,144 @@
+package project
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/umwelt-dev/umwelt/internal/safefile"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// Copy is the project's file at one moment, with its paths resolved then.
+// Repointing a symlink afterwards does not move a grant.
+type Copy struct {
+	stored  storedCopy
+	Project policy.Project
+}
+
+// storedCopy is the format of accepted.json.
+type storedCopy struct {
+	Version int    `json:"version"`
+	Text    string `json:"text"`
+	// Resolved maps each grant's path, as written, to where it led.
+	Resolved map[string]string `json:"resolved"`
+}
+
+const copyVersion = 1
+
+func (p Project) acceptedFile() string { return filepath.Join(p.StateDir(), "accepted.json") }
+
+// newCopy parses text, and resolves the paths that known does not hold.
+func (p Project) newCopy(name, text string, known map[string]string) (Copy, error) {
+	parsed, err := policy.ParseProject(name, text)
+	if err != nil {
+		return Copy{}, err
+	}
+	c := Copy{storedCopy{copyVersion, text, map[string]string{}}, parsed}
+	for i, grant := range parsed.Grants {
+		resolved, ok := known[grant.Path]
+		if !ok {
+			resolved = Resolve(policy.ExpandPath(grant.Path, p.Home, p.Workspace))
+		}
+		c.stored.Resolved[grant.Path], c.Project.Grants[i].Path = resolved, resolved
+	}
+	return c, nil
+}
+
+// Accepted returns the copy that applies. It is empty if none was accepted.
+func (p Project) Accepted() (Copy, error) {
+	data, err := os.ReadFile(p.acceptedFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return Copy{}, nil
+	}
+	var stored storedCopy
+	if err == nil {
+		err = json.Unmarshal(data, &stored)
+	}
+	if err == nil && stored.Version != copyVersion {
+		err = fmt.Errorf("it has format %d, and this umwelt reads format %d", stored.Version, copyVersion)
+	}
+	if err != nil {
+		return Copy{}, fmt.Errorf("cannot read %s: %w\nhint: upgrade umwelt, or remove that file and run `umwelt trust`", p.acceptedFile(), err)
+	}
+	return p.newCopy(p.acceptedFile(), stored.Text, stored.Resolved)
+}
+
+// Current returns the file as it is in the workspace, which is hostile until
+// a person accepts it. It is empty if there is no file.
+func (p Project) Current() (Copy, error) {
+	text, err := p.readCurrent()
+	if err != nil {
+		return Copy{}, err
+	}
+	return p.newCopy(p.File(), text, nil)
+}
+
+func (p Project) readCurrent() (string, error) {
+	text, err := safefile.Read(p.File(), policy.MaxFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return text, err
+}
+
+// Accept makes c the copy that applies from the next run on.
+func (p Project) Accept(c Copy) error {
+	c.stored.Version = copyVersion
+	data, err := json.MarshalIndent(c.stored, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := p.Register(); err != nil {
+		return err
+	}
+	return safefile.Replace(p.acceptedFile(), append(data, '\n'), 0o600)
+}
+
+// Pending says, in one sentence, how the workspace's file stands apart from
+// the accepted copy. It returns "" if they mean the same.
+func (p Project) Pending() string {
+	accepted, err := p.Accepted()
+	if err != nil {
+		return err.Error()
+	}
+	current, err := p.Current()
+	if err != nil {
+		return fmt.Sprintf("%s cannot be accepted as it is, and the copy last accepted still applies: %v", FileName, err)
+	}
+	if len(Difference(accepted, current)) == 0 {
+		return ""
+	}
+	return FileName + " has changes that do not apply yet: the user reviews them with `umwelt trust`, and the next run uses them"
+}
+
+var shieldLine = regexp.MustCompile(`(?m)^\W?\s*(?:protect|hide)\s*=.*$`)
+
+// Shield returns what is protected and hidden: the accepted copy's entries and
+// the workspace file's. A file too broken to read is an error only if it seems
+// to add some, since going on would then expose what its author meant to hide.
+func (p Project) Shield() (policy.Shield, error) {
+	accepted, err := p.Accepted()
+	if err != nil {
+		return policy.Shield{}, err
+	}
+	text, _ := p.readCurrent() // Pending reports a file that cannot be read
+	pending, err := policy.ParseShield(p.File(), text)
+	if err != nil {
+		for _, line := range shieldLine.FindAllString(text, -1) {
+			if !strings.HasPrefix(line, "#") && !strings.Contains(accepted.stored.Text, strings.TrimSpace(line)) {
+				return policy.Shield{}, fmt.Errorf("%w\nhint: mend the file; umwelt does not start while its protect or hide list cannot be read", err)
+			}
+		}
+	}
+	return policy.Shield{
+		Protect: slices.Concat(accepted.Project.Protect, pending.Protect),
+		Hide:    slices.Concat(accepted.Project.Hide, pending.Hide),
+	}, nil
+}

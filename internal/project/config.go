@@ -1,0 +1,139 @@
+package project
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/internal/safefile"
+	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// Config is everything that applies to a project.
+type Config struct {
+	Floor policy.Floor
+	User  policy.User
+	// Project is the accepted copy, with its grants' paths resolved.
+	Project policy.Project
+	// Sandbox is the three files' settings taken together.
+	Sandbox policy.Sandbox
+	Paths   policy.Paths
+	// Mounts are the user's, resolved and checked.
+	Mounts []string
+	// Finder passes over every workspace that an agent has had.
+	Finder   spawn.Finder
+	Warnings []string
+}
+
+// Load reads the configuration, and checks that the workspace may be one.
+func (p Project) Load() (c Config, err error) {
+	if c.Floor, err = LoadFloor(); err != nil {
+		return c, err
+	}
+	if c.User, err = p.LoadUser(); err != nil {
+		return c, err
+	}
+	accepted, err := p.Accepted()
+	if err != nil {
+		return c, err
+	}
+	c.Project = accepted.Project
+	c.Sandbox, c.Warnings = policy.Settings(c.Floor, c.User, c.Project, thisMachine())
+	c.Paths = p.paths(c.Floor, c.User, c.Sandbox.Cache)
+	if err := p.check(&c); err != nil {
+		return c, err
+	}
+
+	c.Finder = p.Finder()
+	for _, grant := range c.Project.Grants {
+		if grant.Mode == policy.ReadWrite {
+			c.Finder.Untrusted = append(c.Finder.Untrusted, grant.Path)
+		}
+	}
+	for _, other := range p.Workspaces() {
+		if other != p.Workspace && policy.Within(p.Workspace, other) {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("this workspace lies inside another, %q, whose agent can write all of it", other))
+		}
+	}
+	return c, nil
+}
+
+func (p Project) check(c *Config) error {
+	for _, cache := range c.Paths.Caches {
+		if err := c.Paths.CheckCache(cache, p.Workspace); err != nil {
+			return err
+		}
+	}
+	if err := c.Paths.CheckWorkspace(p.Workspace); err != nil {
+		return err
+	}
+	for _, mount := range p.ResolveAll(c.User.Mounts) {
+		if err := c.Paths.CheckMount(mount); err != nil {
+			return fmt.Errorf("%s: key \"mounts\": %w", p.UserFile(), err)
+		}
+		if !exists(mount) {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("%q is in `mounts` but does not exist", mount))
+		} else if mount != p.Workspace && !slices.Contains(c.Mounts, mount) {
+			c.Mounts = append(c.Mounts, mount)
+		}
+	}
+	return nil
+}
+
+// Finder looks for host programs outside every workspace that an agent has had.
+func (d Dirs) Finder() spawn.Finder {
+	return spawn.Finder{Untrusted: append(d.Workspaces(), Resolve(d.Cache))}
+}
+
+// Finder also passes over this workspace, which may not have had a run yet.
+func (p Project) Finder() spawn.Finder {
+	return spawn.Finder{Untrusted: append(p.Dirs.Finder().Untrusted, p.Workspace)}
+}
+
+func thisMachine() policy.Machine {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // fails only for a bad pointer
+	return policy.Machine{Memory: policy.Size(info.Totalram) * policy.Size(info.Unit), CPUs: runtime.NumCPU()}
+}
+
+// LoadFloor reads the floor, which counts only if root alone can change it.
+func LoadFloor() (policy.Floor, error) {
+	for _, path := range []string{filepath.Dir(policy.FloorFile), policy.FloorFile} {
+		var stat unix.Stat_t
+		if unix.Stat(path, &stat) == nil && (stat.Uid != 0 || stat.Mode&0o022 != 0) {
+			return policy.Floor{}, fmt.Errorf("%s can be changed by others than root\nhint: sudo chown root %[1]s && sudo chmod go-w %[1]s", path)
+		}
+	}
+	text, err := readOptional(policy.FloorFile)
+	if err != nil {
+		return policy.Floor{}, err
+	}
+	return policy.ParseFloor(policy.FloorFile, text)
+}
+
+// LoadUser reads the user's file.
+func (d Dirs) LoadUser() (policy.User, error) {
+	text, err := readOptional(d.UserFile())
+	if err != nil {
+		return policy.User{}, err
+	}
+	return policy.ParseUser(d.UserFile(), text)
+}
+
+func readOptional(path string) (string, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return safefile.ReadAll(f, policy.MaxFileSize)
+}

@@ -1,0 +1,115 @@
+package project
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// FileName is the name of a project's configuration.
+const FileName = ".umwelt.toml"
+
+// workspaceLink, in a project's state directory, points at its workspace.
+const workspaceLink = "workspace"
+
+// Project is one workspace.
+type Project struct {
+	Dirs
+	// Workspace has its symlinks resolved, so one directory is one project.
+	Workspace string
+	// ID is the workspace's name and a hash of its path.
+	ID string
+}
+
+// Find returns the project that dir is in: the nearest directory at or above
+// it, below the home directory, that holds .umwelt.toml or .git, or else dir.
+func Find(dir string) (Project, error) {
+	dirs, err := UserDirs()
+	if err != nil {
+		return Project{}, err
+	}
+	start, err := filepath.Abs(dir)
+	if err == nil {
+		start, err = filepath.EvalSymlinks(start + "/")
+	}
+	if err != nil {
+		return Project{}, fmt.Errorf("cannot look for a project in %q: %w", dir, err)
+	}
+	for dir := start; !policy.Within(dirs.RealHome, dir); dir = filepath.Dir(dir) {
+		if exists(filepath.Join(dir, FileName)) || exists(filepath.Join(dir, ".git")) {
+			return dirs.Project(dir), nil
+		}
+	}
+	return dirs.Project(start), nil
+}
+
+// At returns the project whose workspace is exactly dir.
+func At(dir string) (Project, error) {
+	dirs, err := UserDirs()
+	if err != nil {
+		return Project{}, err
+	}
+	workspace, err := filepath.EvalSymlinks(dir + "/")
+	if err != nil || !filepath.IsAbs(dir) {
+		return Project{}, fmt.Errorf("the workspace %q is not the absolute path of a directory", dir)
+	}
+	return dirs.Project(workspace), nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
+
+// Project returns the project of a resolved workspace.
+func (d Dirs) Project(workspace string) Project {
+	hash := sha256.Sum256([]byte(workspace))
+	name := notInName.ReplaceAllString(filepath.Base(workspace), "_")
+	return Project{Dirs: d, Workspace: workspace, ID: fmt.Sprintf("%.16s-%x", name, hash[:10])}
+}
+
+// File is the project's configuration, which the agent can write.
+func (p Project) File() string { return filepath.Join(p.Workspace, FileName) }
+
+// StateDir holds the project's logs and its accepted configuration.
+func (p Project) StateDir() string { return filepath.Join(p.State, "projects", p.ID) }
+
+// CacheDir backs the project's `cache` paths.
+func (p Project) CacheDir() string { return filepath.Join(p.Cache, p.ID) }
+
+// RuntimeDir holds the project's sockets and locks. It is created, for the
+// user alone, if need be.
+func (p Project) RuntimeDir() (string, error) {
+	runtime, err := p.Runtime()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(runtime, "umwelt", p.ID)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// Register creates the state directory, and records the workspace and the
+// runtime directory for other commands to find.
+func (p Project) Register() error {
+	if err := os.MkdirAll(p.StateDir(), 0o700); err != nil {
+		return err
+	}
+	if runtime, err := p.Runtime(); err == nil {
+		if last, _ := os.Readlink(p.lastRuntime()); last != runtime {
+			_ = os.Remove(p.lastRuntime())
+			_ = os.Symlink(runtime, p.lastRuntime())
+		}
+	}
+	if err := os.Symlink(p.Workspace, filepath.Join(p.StateDir(), workspaceLink)); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+// Package text makes untrusted text safe for a person to read.
+package text
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Line escapes whatever could move a terminal's cursor, reorder what is shown
+// or start a new line.
+func Line(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// Block is [Line] for text whose line breaks and tabs are wanted.
+func Block(s string) string {
+	lines := strings.Split(strings.ReplaceAll(s, "\r\n", "\n"), "\n")
+	for i, line := range lines {
+		cells := strings.Split(line, "\t")
+		for j := range cells {
+			cells[j] = Line(cells[j])
+		}
+		lines[i] = strings.Join(cells, "\t")
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Brief strips control characters, folds white space and keeps at most limit
+// characters.
+func Brief(s string, limit int) string {
+	runes := []rune(strings.Join(strings.FieldsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " "))
+	if len(runes) > limit {
+		return string(runes[:limit]) + "…"
+	}
+	return string(runes)
+}

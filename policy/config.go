@@ -1,0 +1,103 @@
+package policy
+
+import "time"
+
+// Floor is /etc/umwelt/umwelt.toml. A nil list sets no ceiling; an empty one
+// allows nothing.
+type Floor struct {
+	RequireResourceCaps bool          `toml:"require_resource_caps"`
+	GrantRoots          []Path        `toml:"grant_roots"`
+	AllowEgress         bool          `toml:"allow_egress"`
+	EgressHosts         []HostPattern `toml:"egress_hosts"`
+	ExposePorts         []PortRange   `toml:"expose_ports"`
+	Limits              Limits        `toml:"limits"`
+}
+
+// Sandbox holds the settings that the user's file gives defaults for and a
+// project's file overrides.
+type Sandbox struct {
+	Image  string            `toml:"image"`
+	Cache  []Path            `toml:"cache"`
+	Env    map[string]string `toml:"env"`
+	Limits Limits            `toml:"limits"`
+}
+
+// User is ~/.config/umwelt/config.toml.
+type User struct {
+	GrantRoots []Path `toml:"grant_roots"`
+	Mounts     []Path `toml:"mounts"`
+	Sandbox
+	Egress      UserEgress            `toml:"egress"`
+	Credentials map[string]Credential `toml:"credentials"`
+	Hosts       map[string]Remote     `toml:"hosts"`
+	Relay       Relay                 `toml:"relay"`
+}
+
+// UserEgress is the [egress] table.
+type UserEgress struct {
+	Allow   []Rule        `toml:"allow"`
+	Private []HostPattern `toml:"private"`
+	CAFiles []Path        `toml:"ca_files"`
+	Proxy   Proxy         `toml:"proxy"`
+}
+
+// Credential is a [credentials.NAME] table.
+type Credential struct {
+	Env               string   `toml:"env"`
+	File              Path     `toml:"file"`
+	Command           []string `toml:"command"`
+	Allow             []Rule   `toml:"allow"`
+	Header            string   `toml:"header"`
+	Prefix            string   `toml:"prefix"`
+	TTL               Duration `toml:"ttl"`
+	RequestsPerMinute int      `toml:"requests_per_minute"`
+	MaxRequest        Size     `toml:"max_request"`
+}
+
+// What a credential has unless it says otherwise.
+const (
+	DefaultCredentialHeader  = "Authorization"
+	DefaultCredentialTTL     = Duration(time.Hour)
+	DefaultRequestsPerMinute = 600
+	DefaultMaxRequest        = Size(32 << 20)
+)
+
+// Remote is a [hosts.NAME] table.
+type Remote struct {
+	Address string `toml:"address"`
+	User    string `toml:"user"`
+	Jump    string `toml:"jump"`
+	HostKey string `toml:"host_key"`
+}
+
+// Relay is the [relay] table: the most that a relay's caller may ask for.
+type Relay struct {
+	GrantRoots  []Path   `toml:"grant_roots"`
+	Egress      []Rule   `toml:"egress"`
+	Expose      []Port   `toml:"expose"`
+	Credentials []string `toml:"credentials"`
+}
+
+// Project is .umwelt.toml.
+type Project struct {
+	Sandbox
+	Egress      []Rule   `toml:"egress"`
+	Credentials []string `toml:"credentials"`
+	Expose      []Port   `toml:"expose"`
+	Shield
+	Unprotect []LocalPath `toml:"unprotect"`
+	Grants    []Grant     `toml:"grant"`
+}
+
+// Shield is the part of a project's file that can only narrow, and so applies
+// before it is accepted.
+type Shield struct {
+	Protect []LocalPath `toml:"protect"`
+	Hide    []LocalPath `toml:"hide"`
+}
+
+// Grant is a [[grant]] table. A relative path starts at the workspace.
+type Grant struct {
+	Path string `toml:"path"`
+	Mode Mode   `toml:"mode"`
+}

@@ -1,0 +1,196 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+)
+
+// Limits of a configuration file.
+const (
+	MaxFileSize = 64 << 10
+	// maxNesting is far above what any valid file has. The parser's time and
+	// memory grow with the square of a file's depth.
+	maxNesting = 256
+)
+
+// ParseFloor reads the floor. name is the file's path, for errors. No text
+// gives the defaults.
+func ParseFloor(name, text string) (Floor, error) {
+	floor := Floor{RequireResourceCaps: true, AllowEgress: true, ExposePorts: []PortRange{{1024, 65535}}}
+	err := decode(name, text, &floor, func() error { return floor.Limits.check() })
+	return floor, err
+}
+
+// ParseUser reads the user's file.
+func ParseUser(name, text string) (User, error) {
+	user := User{GrantRoots: []Path{"~"}}
+	err := decode(name, text, &user, user.check)
+	return user, err
+}
+
+// ParseProject reads a project's file.
+func ParseProject(name, text string) (Project, error) {
+	var project Project
+	err := decode(name, text, &project, project.check)
+	return project, err
+}
+
+// ParseShield reads only the protect and hide lists of a project's file, so
+// that a mistake elsewhere in it does not lift them.
+func ParseShield(name, text string) (Shield, error) {
+	var shield Shield
+	_, err := decodeKnown(name, text, &shield)
+	return shield, err
+}
+
+func decode[T any](name, text string, into *T, check func() error) error {
+	meta, err := decodeKnown(name, text, into)
+	if err != nil {
+		return err
+	}
+	unknown := meta.Undecoded()
+	for _, key := range meta.Keys() {
+		// The parser would match Mode to mode, and pick either if given both.
+		last := key[len(key)-1]
+		if named := len(key) == 2 && slices.Contains([]string{"env", "credentials", "hosts"}, key[0]); !named && last != strings.ToLower(last) {
+			unknown = append(unknown, key)
+		}
+	}
+	if len(unknown) > 0 {
+		return fmt.Errorf("%s: unknown key %.100q\nhint: check its spelling, and that it is not below a [table] that it does not belong to", name, unknown[0].String())
+	}
+	if err := check(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func decodeKnown[T any](name, text string, into *T) (toml.MetaData, error) {
+	if len(text) > MaxFileSize {
+		return toml.MetaData{}, fmt.Errorf("%s is larger than the limit of %s", name, Size(MaxFileSize))
+	}
+	if tooDeep(text) {
+		return toml.MetaData{}, fmt.Errorf("%s is nested too deeply to be a configuration", name)
+	}
+	meta, err := toml.Decode(strings.ReplaceAll(text, "\r\n", "\n"), into)
+	if fault, ok := errors.AsType[toml.ParseError](err); ok {
+		where := fmt.Sprintf("%s:%d", name, fault.Position.Line)
+		if fault.LastKey != "" {
+			where += fmt.Sprintf(": key %.100q", fault.LastKey)
+		}
+		return meta, fmt.Errorf("%s: %.500s", where, fault.Message)
+	} else if err != nil {
+		return meta, fmt.Errorf("%s: %.500s", name, strings.TrimPrefix(err.Error(), "toml: "))
+	}
+	return meta, nil
+}
+
+// longDottedKey matches far more parts than any real key or host name has.
+var longDottedKey = regexp.MustCompile(`(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){24}`)
+
+func tooDeep(text string) bool {
+	return strings.Count(text, "{") > maxNesting || longDottedKey.MatchString(text)
+}
+
+func (s *Sandbox) check() error {
+	if strings.ContainsFunc(s.Image, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return fmt.Errorf("key \"image\": %.100q is not the name of an image", s.Image)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		if err := checkVariable(name); err != nil {
+			return fmt.Errorf("key %.100q: %w", "env."+name, err)
+		} else if strings.ContainsRune(s.Env[name], 0) {
+			return fmt.Errorf("key %.100q: the value holds a NUL byte", "env."+name)
+		}
+	}
+	return s.Limits.check()
+}
+
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	headerName   = regexp.MustCompile(`^[A-Za-z][\w-]*$`)
+	tokenPrefix  = regexp.MustCompile(`^[\w.~-]{0,64}$`)
+	entryName    = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,63}$`)
+)
+
+func checkVariable(name string) error {
+	if !variableName.MatchString(name) {
+		return errors.New("a variable's name has only letters, digits and underscores")
+	} else if strings.HasPrefix(strings.ToUpper(name), "UMWELT_") {
+		return errors.New("names that start with UMWELT_ are reserved")
+	}
+	return nil
+}
+
+// CheckName refuses what cannot be the name of a credential or a host.
+func CheckName(name string) error {
+	if !entryName.MatchString(name) {
+		return fmt.Errorf("%.80q is not a valid name; use up to 64 letters, digits, dots, dashes and underscores", name)
+	}
+	return nil
+}
+
+func (u *User) check() error {
+	for _, name := range slices.Sorted(maps.Keys(u.Credentials)) {
+		c := u.Credentials[name]
+		if err := cmp.Or(CheckName(name), c.complete()); err != nil {
+			return fmt.Errorf("key %.100q: %w", "credentials."+name, err)
+		}
+		u.Credentials[name] = c
+	}
+	for _, name := range slices.Sorted(maps.Keys(u.Hosts)) {
+		err := CheckName(name)
+		if h := u.Hosts[name]; h.Address == "" || h.User == "" || h.HostKey == "" {
+			err = errors.New("it needs address, user and host_key; `umwelt remote add` writes them")
+		}
+		if err != nil {
+			return fmt.Errorf("key %.100q: %w", "hosts."+name, err)
+		}
+	}
+	return u.Sandbox.check()
+}
+
+// complete fills in the defaults and checks the result.
+func (c *Credential) complete() error {
+	c.Header = cmp.Or(c.Header, DefaultCredentialHeader)
+	c.TTL = cmp.Or(c.TTL, DefaultCredentialTTL)
+	c.RequestsPerMinute = cmp.Or(c.RequestsPerMinute, DefaultRequestsPerMinute)
+	c.MaxRequest = cmp.Or(c.MaxRequest, DefaultMaxRequest)
+	if err := checkVariable(c.Env); err != nil {
+		return fmt.Errorf("env must name the variable that carries the token: %w", err)
+	}
+	switch {
+	case (c.File == "") == (len(c.Command) == 0):
+		return errors.New("give either file or command, to say where the secret comes from")
+	case len(c.Allow) == 0:
+		return errors.New("allow must list the rules that the secret may be sent under")
+	case !headerName.MatchString(c.Header):
+		return fmt.Errorf("header %.40q is not the name of an HTTP header", c.Header)
+	case !tokenPrefix.MatchString(c.Prefix):
+		return errors.New("prefix may have up to 64 letters, digits and the signs . _ ~ -")
+	case c.RequestsPerMinute < 0:
+		return errors.New("requests_per_minute must be positive")
+	}
+	return nil
+}
+
+func (p *Project) check() error {
+	for _, grant := range p.Grants {
+		if err := CheckPathText(grant.Path); err != nil {
+			return fmt.Errorf("key \"grant.path\": %w", err)
+		}
+	}
+	for _, name := range p.Credentials {
+		if err := CheckName(name); err != nil {
+			return fmt.Errorf("key \"credentials\": %w", err)
+		}
+	}
+	return p.Sandbox.check()
+}
