@@ -1,6 +1,7 @@
 package opencode
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -64,11 +65,18 @@ func (c *client) run(ctx context.Context, args ...string) ([]byte, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	out, err := spawn.Output(spawn.Command(ctx, env, c.program, args...))
-	if err != nil {
-		return nil, fmt.Errorf("running `opencode %s`: %w\nhint: umwelt needs OpenCode 2; check `opencode --version` and `opencode service status`", strings.Join(args, " "), err)
+	for {
+		out, err := spawn.Output(spawn.Command(ctx, env, c.program, args...))
+		if err == nil {
+			return out, nil
+		}
+		// On a busy machine, the server gives this answer until it has opened
+		// the directory.
+		if !strings.Contains(err.Error(), "HTTP 503") {
+			return nil, fmt.Errorf("running `opencode %s`: %w\nhint: umwelt needs OpenCode 2; check `opencode --version` and `opencode service status`", strings.Join(args, " "), cmp.Or(ctx.Err(), err))
+		}
+		time.Sleep(pollInterval)
 	}
-	return out, nil
 }
 
 // ask runs a command and decodes what it prints.
