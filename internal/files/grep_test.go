@@ -78,8 +78,9 @@ func BenchmarkGrep(b *testing.B) {
 	root, err := resolve(strings.TrimSpace(string(out)) + "/src")
 	harness.Must(b, err)
 	f := fixture{New(root, root), b}
+	f.grepIn("warms the page cache", "").text()
 	for _, pattern := range []string{
-		"ErrShortWrite", "interest", "(?i)deadline exceeded", "(?i)interest", `func \(\w+ \*Server\) \w+`,
+		"ErrShortWrite", "reinterpret", "(?i)deadline exceeded", "(?i)reinterpret", `func \(\w+ \*Server\) \w+`,
 		"FIXME|HACK|XXX:", `\w+Timeout\(`, `^[a-z]+_[a-z]+\s+\d{6}`, `[a-z]{25}[A-Z]{3}`,
 	} {
 		b.Run(pattern, func(b *testing.B) {

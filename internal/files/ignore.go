@@ -33,12 +33,12 @@ func (w *walker) outerScope(root string) scope {
 		above = append(above, filepath.Dir(dir))
 	}
 	slices.Reverse(above)
-	chain := append(above, root)
+	chain := append(slices.Clone(above), root)
 
 	s := w.withFile(scope{budget: maxListing}, chain[0], w.tools.globalIgnore)
 	for i, dir := range above {
 		s = w.innerScope(s, dir, isRepository(dir), true)
-		if s.rules.Ignores(chain[i+1], true) {
+		if s.rules.Ignores(w.ctx, chain[i+1], true) {
 			// It was asked for by name, so what ignores it does not count.
 			s.rules = nil
 		}

@@ -76,7 +76,7 @@ func (w *walker) next() (path string, isLink bool) {
 		path := top.prefix + e.name
 		switch {
 		case e.name == ".git":
-		case top.rules.Ignores(path, e.kind == unix.DT_DIR):
+		case top.rules.Ignores(w.ctx, path, e.kind == unix.DT_DIR):
 			w.anyIgnored = true
 		case e.kind == unix.DT_REG, e.kind == unix.DT_LNK:
 			return path, e.kind == unix.DT_LNK

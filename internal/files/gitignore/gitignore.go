@@ -3,9 +3,14 @@
 package gitignore
 
 import (
+	"context"
 	"slices"
 	"strings"
 )
+
+// maxPattern bounds the work between two looks at the context. A pattern that
+// is longer than any path can be is dropped.
+const maxPattern = 4096
 
 // Rules is one ignore file on top of those that it overrides. A nil *Rules
 // ignores nothing.
@@ -30,7 +35,7 @@ func (r *Rules) With(dir, text string) *Rules {
 	var patterns []pattern
 	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
 		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
-		if strings.HasPrefix(line, "#") {
+		if strings.HasPrefix(line, "#") || len(line) > maxPattern {
 			continue
 		}
 		var p pattern
@@ -56,7 +61,8 @@ func trimSpaces(line string) string {
 
 // Ignores reports whether the rules exclude a clean path itself. Everything
 // below an excluded directory is excluded too, which is the caller's to apply.
-func (r *Rules) Ignores(path string, isDir bool) bool {
+// Once ctx is cancelled the answer is false.
+func (r *Rules) Ignores(ctx context.Context, path string, isDir bool) bool {
 	name := path[strings.LastIndexByte(path, '/')+1:]
 	for ; r != nil; r = r.outer {
 		rel, below := strings.CutPrefix(path, r.prefix)
@@ -64,6 +70,9 @@ func (r *Rules) Ignores(path string, isDir bool) bool {
 			continue
 		}
 		for _, p := range slices.Backward(r.patterns) {
+			if ctx.Err() != nil {
+				return false
+			}
 			if p.dirOnly && !isDir {
 				continue
 			}

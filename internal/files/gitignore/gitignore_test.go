@@ -13,7 +13,7 @@ func TestPatternsThatInviteBacktrackingFinish(t *testing.T) {
 		strings.Repeat("**/a/", 100) + "b": strings.Repeat("a/", 500) + "a",
 	} {
 		rules := (*Rules)(nil).With("/", glob)
-		if rules.Ignores("/"+path, false) || !rules.Ignores("/"+path+strings.TrimPrefix(glob[len(glob)-2:], "a"), false) {
+		if rules.Ignores(t.Context(), "/"+path, false) || !rules.Ignores(t.Context(), "/"+path+strings.TrimPrefix(glob[len(glob)-2:], "a"), false) {
 			t.Errorf("wrong answer for %.20q", glob)
 		}
 	}
@@ -25,14 +25,14 @@ func FuzzLaterRulesWin(f *testing.F) {
 		path = "/top/" + path
 		var none *Rules
 		rules := none.With("/top", text)
-		ignored := rules.Ignores(path, isDir)
-		if rules.With("/top", text).Ignores(path, isDir) != ignored {
+		ignored := rules.Ignores(t.Context(), path, isDir)
+		if rules.With("/top", text).Ignores(t.Context(), path, isDir) != ignored {
 			t.Error("repeating the rules changed the answer")
 		}
-		if none.With("/top", text+"\n!*").Ignores(path, isDir) || !none.With("/top", text+"\n*").Ignores(path, isDir) {
+		if none.With("/top", text+"\n!*").Ignores(t.Context(), path, isDir) || !none.With("/top", text+"\n*").Ignores(t.Context(), path, isDir) {
 			t.Error("the last rule did not win")
 		}
-		if rules.Ignores("/other"+path, isDir) {
+		if rules.Ignores(t.Context(), "/other"+path, isDir) {
 			t.Error("the rules reached outside their directory")
 		}
 	})

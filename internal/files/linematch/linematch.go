@@ -43,7 +43,7 @@ func Compile(expr string, ignoreCase bool) (*Pattern, error) {
 	}
 	re, err := syntax.Parse(expr, flags)
 	if err != nil {
-		return nil, fmt.Errorf("the pattern is not valid: %.300q\nhint: use RE2 syntax, which has no look-around or back-references; put a backslash before a literal ( [ { . * + or ?", err)
+		return nil, fmt.Errorf("the pattern is not valid: %.300q\nhint: use RE2 syntax, which has no look-around or back-references; put a backslash before a literal ( [ { . * + or ?", err.Error())
 	}
 	if steps(re) > maxProgram {
 		return nil, errLarge
