@@ -1,0 +1,253 @@
+// Package hostact tests the real umwelt-hostactd on the throwaway host. There
+// is one socket and one policy, so the tests run one after another.
+package hostact
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+func TestMain(m *testing.M) { h.Main(m) }
+
+const (
+	program    = h.Bin + "/umwelt-hostactd"
+	policyFile = "/etc/umwelt/host-actions.toml"
+	logDir     = "/var/log/umwelt"
+	// scratch is root's, and empty at the start of each test.
+	scratch = "/srv/actions"
+	marker  = scratch + "/ran"
+)
+
+// host is a daemon and a user whom its policy names.
+type host struct {
+	t      testing.TB
+	daemon *exec.Cmd
+	user   *h.User
+	policy string
+}
+
+// prepare gives a host with one action, "mark", that creates marker.
+func prepare(t testing.TB) *host {
+	t.Helper()
+	for _, path := range []string{policyFile, logDir, scratch} {
+		h.Must(t, os.RemoveAll(path))
+	}
+	h.Must(t, os.Mkdir(scratch, 0o755))
+	o := &host{t: t, user: h.NewUser(t)}
+	o.define("mark", `command = ["/usr/bin/touch", "`+marker+`"]`)
+	return o
+}
+
+func start(t testing.TB) *host {
+	t.Helper()
+	o := prepare(t)
+	o.launch(exec.Command(program))
+	return o
+}
+
+func (o *host) launch(daemon *exec.Cmd) {
+	o.t.Helper()
+	o.daemon, daemon.Stderr = daemon, os.Stderr
+	h.Must(o.t, daemon.Start())
+	o.t.Cleanup(func() {
+		_ = daemon.Process.Signal(syscall.SIGTERM)
+		_ = daemon.Wait()
+	})
+	h.Eventually(o.t, "the daemon listens", func() bool {
+		conn, err := net.Dial("unix", ipc.HostactSocket)
+		return err == nil && conn.Close() == nil
+	})
+}
+
+func (o *host) setPolicy(text string) {
+	o.t.Helper()
+	o.policy = text
+	h.Must(o.t, os.WriteFile(policyFile, []byte(text), 0o644))
+}
+
+// define adds an action for the user.
+func (o *host) define(name string, settings ...string) {
+	o.t.Helper()
+	o.setPolicy(fmt.Sprintf("%s[actions.%s]\nusers = [%q]\n%s\n", o.policy, name, o.user.Name, strings.Join(settings, "\n")))
+}
+
+// script adds an action that runs a shell script in scratch.
+func (o *host) script(name, script string, settings ...string) {
+	o.t.Helper()
+	path := scratch + "/" + name + ".sh"
+	h.Must(o.t, os.WriteFile(path, []byte("#!/bin/bash\ncd "+scratch+"\n"+script+"\n"), 0o755))
+	o.define(name, append(settings, `command = ["`+path+`"]`)...)
+}
+
+// dial connects as u. The kernel records the credentials of the calling thread.
+func dial(t testing.TB, u *h.User) *net.UnixConn {
+	t.Helper()
+	become := func(id int, groups []uint32) {
+		gids := make([]int, len(groups))
+		for i, gid := range groups {
+			gids[i] = int(gid)
+		}
+		_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, 0, 0, 0)
+		h.Must(t, unix.Setgroups(gids))
+		for _, call := range []uintptr{unix.SYS_SETRESGID, unix.SYS_SETRESUID} {
+			_, _, errno := unix.RawSyscall(call, 0, uintptr(id), 0)
+			h.Equal(t, errno, 0)
+		}
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer become(0, nil)
+	become(u.UID, u.Groups)
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: ipc.HostactSocket})
+	h.Must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+func call[Request, Reply any](u *h.User, op ipc.Op[Request, Reply], req Request) (reply Reply, err error) {
+	client, err := ipc.NewClient(dial(u.T, u))
+	if err != nil {
+		return reply, err
+	}
+	defer client.Close()
+	return op.Call(u.T.Context(), client, req)
+}
+
+func list(u *h.User) []ipc.Action {
+	u.T.Helper()
+	actions, err := call(u, ipc.ListActions, ipc.None{})
+	h.Must(u.T, err)
+	return actions
+}
+
+// shown returns the request for an action as the user is shown it now.
+func (o *host) shown(name string) ipc.RunActionRequest {
+	o.t.Helper()
+	actions := list(o.user)
+	i := slices.IndexFunc(actions, func(a ipc.Action) bool { return a.Name == name })
+	if i < 0 {
+		o.t.Fatalf("%s is not among %+v", name, actions)
+	}
+	return ipc.RunActionRequest{Name: name, Digest: actions[i].Digest}
+}
+
+func (o *host) run(name string) ipc.ActionResult {
+	o.t.Helper()
+	result, err := call(o.user, ipc.RunAction, o.shown(name))
+	h.Must(o.t, err)
+	return result
+}
+
+type outcome struct {
+	ipc.ActionResult
+	err error
+}
+
+// begin asks for an action without waiting for it.
+func (o *host) begin(name string) (*ipc.Client, <-chan outcome) {
+	o.t.Helper()
+	req := o.shown(name)
+	client, err := ipc.NewClient(dial(o.t, o.user))
+	h.Must(o.t, err)
+	done := make(chan outcome, 1)
+	go func() {
+		result, err := ipc.RunAction.Call(o.t.Context(), client, req)
+		done <- outcome{result, err}
+	}()
+	return client, done
+}
+
+// hold starts an action that keeps its turn until release is called.
+func (o *host) hold() (client *ipc.Client, done <-chan outcome, release func()) {
+	o.t.Helper()
+	o.script("hold", "touch held; until [ -e released ]; do sleep 0.02; done; echo finished")
+	client, done = o.begin("hold")
+	h.Eventually(o.t, "the action has started", func() bool { return exists(scratch + "/held") })
+	return client, done, func() { h.Must(o.t, os.WriteFile(scratch+"/released", nil, 0o644)) }
+}
+
+// refuses checks that a request gets a refusal, which is logged, and marks nothing.
+func (o *host) refuses(u *h.User, req ipc.RunActionRequest, want string) {
+	o.t.Helper()
+	_, err := call(u, ipc.RunAction, req)
+	if !errors.As(err, new(*ipc.Error)) {
+		o.t.Fatalf("want a refusal, got %v", err)
+	}
+	h.Contains(o.t, err.Error(), want, "\nhint: ")
+	o.loggedRefusal(u, want)
+}
+
+func (o *host) loggedRefusal(u *h.User, want string) {
+	o.t.Helper()
+	h.Eventually(o.t, "the log has a refusal with "+strconv.Quote(want), func() bool {
+		return slices.ContainsFunc(records(o.t, "refusals.jsonl"), func(r record) bool {
+			return r.Event == "refused" && r.UID == u.UID && strings.Contains(r.Reason, want)
+		})
+	})
+	h.Equal(o.t, exists(marker), false)
+}
+
+// works is the allowed case beside each refusal.
+func (o *host) works() {
+	o.t.Helper()
+	h.Equal(o.t, o.run("mark"), ipc.ActionResult{})
+	h.Must(o.t, os.Remove(marker))
+}
+
+type record struct {
+	Event, ID, Action, Reason string
+	UID, PID                  int
+	Command                   []string
+	RunAs                     string `json:"run_as"`
+	ExitCode                  *int   `json:"exit_code"`
+	TimedOut                  bool   `json:"timed_out"`
+}
+
+func records(t testing.TB, name string) (all []record) {
+	t.Helper()
+	text, err := os.ReadFile(logDir + "/" + name)
+	if !errors.Is(err, fs.ErrNotExist) {
+		h.Must(t, err)
+	}
+	for line := range strings.Lines(string(text)) {
+		var r record
+		if json.Unmarshal([]byte(line), &r) == nil {
+			all = append(all, r)
+		}
+	}
+	return all
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func read(t testing.TB, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	h.Must(t, err)
+	return string(text)
+}
+
+// alive reports whether a process exists and is no zombie.
+func alive(pid string) bool {
+	argv, _ := os.ReadFile("/proc/" + pid + "/cmdline")
+	return len(argv) > 0
+}

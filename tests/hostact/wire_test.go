@@ -1,0 +1,158 @@
+package hostact
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+var greeting = fmt.Appendf(nil, "umwelt %04d\n", ipc.Version)
+
+// onStream returns the bytes that open a stream and send one request on it.
+func onStream(id uint32, request string) []byte {
+	frame := append(binary.BigEndian.AppendUint32([]byte{'Q'}, uint32(len(request))), request...)
+	header := binary.BigEndian.AppendUint32([]byte{0, 0, 0, 1}, id)
+	return append(binary.BigEndian.AppendUint32(header, uint32(len(frame))), frame...)
+}
+
+// markRequest is all that a client sends to run "mark".
+func (o *host) markRequest() []byte {
+	body, err := json.Marshal(o.shown("mark"))
+	h.Must(o.t, err)
+	return slices.Concat(greeting, onStream(1, string(ipc.RunAction)+" "+string(body)))
+}
+
+// send writes bytes and descriptors, and waits until the daemon hangs up.
+func (o *host) send(data []byte, fds ...int) {
+	o.t.Helper()
+	conn := dial(o.t, o.user)
+	defer conn.Close()
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	_, _, err := conn.WriteMsgUnix(data, rights, nil)
+	h.Must(o.t, err)
+	_ = conn.CloseWrite()
+	_, _ = io.Copy(io.Discard, conn)
+}
+
+func TestRequestOutsideTheTableIsRefusedAndLogged(t *testing.T) {
+	o := start(t)
+	req := o.shown("mark")
+	for _, c := range []struct {
+		op   ipc.Op[map[string]any, ipc.None]
+		body map[string]any
+		want string
+	}{
+		{"run-action", map[string]any{"name": req.Name, "digest": req.Digest, "args": []string{"-c"}}, `unknown field "args"`},
+		{"run-action", map[string]any{"name": 7}, "bad run-action request"},
+		{"list-actions", map[string]any{"uid": 0}, `unknown field "uid"`},
+		{"exec", nil, `"exec" is not available`},
+	} {
+		_, err := call(o.user, c.op, c.body)
+		h.Contains(t, fmt.Sprint(err), c.want)
+		o.loggedRefusal(o.user, c.want)
+	}
+	h.Equal(t, len(records(t, "refusals.jsonl")), 4)
+	o.works()
+}
+
+func TestBrokenRequestEndsItsConnectionAndIsLogged(t *testing.T) {
+	o := start(t)
+	for want, data := range map[string][]byte{
+		"is not umwelt":    []byte("GET / HTTP/1.1\r\n\r\n"),
+		"protocol version": []byte("umwelt 9999\n"),
+		"limit of 8 KiB":   slices.Concat(greeting, onStream(1, `run-action {"name":"`+strings.Repeat("x", 9000)+`"}`)),
+	} {
+		o.send(data)
+		o.loggedRefusal(o.user, want)
+	}
+
+	conn := dial(t, o.user)
+	_, err := conn.Write(slices.Concat(greeting, onStream(1, "run-action {")))
+	h.Must(t, err)
+	o.loggedRefusal(o.user, "is not JSON")
+	o.works()
+}
+
+func TestRequestCutAtAnyByteRunsNothingAndIsLogged(t *testing.T) {
+	o := start(t)
+	whole := o.markRequest()
+	for n := 1; n < len(whole); n++ {
+		o.send(whole[:n])
+	}
+	h.Eventually(t, "each is logged", func() bool { return len(records(t, "refusals.jsonl")) == len(whole)-1 })
+	h.Equal(t, len(records(t, "actions.jsonl")), 0)
+
+	_, err := dial(t, o.user).Write(whole)
+	h.Must(t, err)
+	h.Eventually(t, "the whole request has run", func() bool { return exists(marker) })
+}
+
+func TestPassedDescriptorIsRefusedAndClosed(t *testing.T) {
+	o := start(t)
+	r, w, err := os.Pipe()
+	h.Must(t, err)
+	defer r.Close()
+	o.send(o.markRequest(), int(w.Fd()))
+	w.Close()
+	_, err = r.Read(make([]byte, 1))
+	h.Equal(t, err, io.EOF) // nobody holds the other end
+	o.loggedRefusal(o.user, "passed descriptors")
+	o.works()
+}
+
+func TestStalledCallersBlockNobodyAndAreDropped(t *testing.T) {
+	o := start(t)
+	// An allowed action is what keeps a connection past its time.
+	_, done, release := o.hold()
+
+	// One stranger may hold many uids.
+	var stalled []*ipc.Client
+	for uid := range 32 {
+		client, err := ipc.NewClient(dial(t, &h.User{T: t, UID: 100000 + uid}))
+		h.Must(t, err)
+		stalled = append(stalled, client)
+	}
+	stranger := h.NewUser(t)
+	_, err := call(stranger, ipc.ListActions, ipc.None{})
+	h.Equal(t, errors.Is(err, ipc.ErrNotStarted), true)
+	o.loggedRefusal(stranger, "too many connections")
+	h.Equal(t, len(list(o.user)), 2)
+
+	for _, client := range stalled {
+		<-client.Done()
+	}
+	o.loggedRefusal(&h.User{UID: 100031}, "stalled")
+	h.Equal(t, len(list(stranger)), 0)
+	release()
+	h.Equal(t, (<-done).Output, "finished\n")
+}
+
+func TestDaemonKeepsNoDescriptors(t *testing.T) {
+	o := start(t)
+	count := func() int {
+		fds, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", o.daemon.Process.Pid))
+		h.Must(t, err)
+		return len(fds)
+	}
+	o.works()
+	before := count()
+	for range 20 {
+		o.works()
+		o.send([]byte("junk"))
+	}
+	h.Eventually(t, "they are closed", func() bool { return count() <= before })
+}
