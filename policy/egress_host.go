@@ -8,7 +8,8 @@ import (
 )
 
 // HostLoopback is the name under which the sandbox reaches this host's
-// loopback, given a rule and an entry in egress.private.
+// loopback, given a rule and an entry in egress.private. No wildcard matches
+// it: whoever writes "*.internal" does not mean this.
 const HostLoopback = "host.umwelt.internal"
 
 // Limits of a DNS name.
@@ -124,7 +125,7 @@ func (p HostPattern) covers(q HostPattern) bool {
 		return false
 	}
 	if suffix, wildcard := strings.CutPrefix(p.host, "*"); wildcard {
-		return strings.HasSuffix(q.host, suffix)
+		return strings.HasSuffix(q.host, suffix) && q.host != HostLoopback
 	}
 	return p.host == q.host
 }

@@ -9,19 +9,40 @@ import (
 // EgressRequest is one thing that the sandbox wants of the network: an HTTP
 // request or, under [TCP], a connection.
 type EgressRequest struct {
-	Scheme Scheme `json:"scheme"`
+	Scheme Scheme
 	// Host is a [HostName].
-	Host   string `json:"host"`
-	Port   uint16 `json:"port"`
-	Method string `json:"method,omitempty"`
+	Host   string
+	Port   uint16
+	Method string
 	// Path is as it was sent, still escaped, without the query.
-	Path string `json:"path,omitempty"`
+	Path string
 	// Upgrade marks a request to leave HTTP for another protocol.
-	Upgrade bool `json:"upgrade,omitempty"`
+	Upgrade bool
 }
 
 // Rules is a set of rules. What none of them allows is refused.
 type Rules []Rule
+
+// ParseRules reads each text as a rule.
+func ParseRules(texts []string) (Rules, error) {
+	rules := make(Rules, len(texts))
+	for i, text := range texts {
+		var err error
+		if rules[i], err = ParseRule(text); err != nil {
+			return nil, err
+		}
+	}
+	return rules, nil
+}
+
+// Strings returns the text of each rule.
+func (rules Rules) Strings() []string {
+	texts := make([]string, len(rules))
+	for i, r := range rules {
+		texts[i] = r.String()
+	}
+	return texts
+}
 
 // Allows reports whether every reading of the request's path is allowed, each
 // by some rule.
@@ -37,6 +58,18 @@ func (rules Rules) Allows(req EgressRequest) bool {
 		}
 	}
 	return readings != nil
+}
+
+// Touches reports whether any reading of the request's path is allowed. It is
+// the test for what must be guarded, as Allows is for what may pass.
+func (rules Rules) Touches(req EgressRequest) bool {
+	req.Upgrade = false
+	patterns := rules.pathsFor(req)
+	if len(patterns) == 0 || slices.Contains(patterns, "") {
+		return len(patterns) > 0
+	}
+	readings := pathReadings(req.Path)
+	return readings == nil || slices.ContainsFunc(readings, func(reading string) bool { return anyPathMatches(patterns, reading) })
 }
 
 func (rules Rules) pathsFor(req EgressRequest) (patterns []string) {
@@ -65,6 +98,11 @@ func (r Rule) lists(method string) bool {
 // Reaches reports whether any request to this place could be allowed.
 func (rules Rules) Reaches(scheme Scheme, host string, port uint16) bool {
 	return slices.ContainsFunc(rules, func(r Rule) bool { return r.scheme == scheme && r.place.Matches(host, port) })
+}
+
+// Names reports whether a rule applies to host, on any port.
+func (rules Rules) Names(host string) bool {
+	return slices.ContainsFunc(rules, func(r Rule) bool { return r.place.Matches(host, r.place.port) })
 }
 
 // NarrowestRule returns a rule that alone allows req, and as little else as a

@@ -137,10 +137,11 @@ func TestWiderRuleCoversNarrowerOnly(t *testing.T) {
 			t.Errorf("%q should cover %q, and not the reverse", pair[0], pair[1])
 		}
 	}
-	ceiling := hostPatterns(t, "*.corp.test", "DB.test.:5432")
+	ceiling := hostPatterns(t, "*.corp.test", "DB.test.:5432", "*.internal")
 	for text, want := range map[string]bool{
 		"*.corp.test": true, "x.corp.test:8443": true, "tcp://db.test:5432": true,
 		"corp.test": false, "xcorp.test": false, "*.test": false, "db.test": false,
+		"x.internal": true, policy.HostLoopback: false,
 	} {
 		harness.Equal(t, egressRules(t, text)[0].Under(ceiling), want)
 	}
