@@ -1,17 +1,23 @@
 package opencode
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"io"
+	"math"
 	"net/url"
+	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-dev/umwelt/internal/spawn"
 )
@@ -66,7 +72,7 @@ func (c *client) run(ctx context.Context, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	for {
-		out, err := spawn.Output(spawn.Command(ctx, env, c.program, args...))
+		out, err := output(spawn.Command(ctx, env, c.program, args...))
 		if err == nil {
 			return out, nil
 		}
@@ -77,6 +83,23 @@ func (c *client) run(ctx context.Context, args ...string) ([]byte, error) {
 		}
 		time.Sleep(pollInterval)
 	}
+}
+
+// output collects what cmd prints in a file in memory. Given a pipe, OpenCode
+// exits before it has written the whole of a long answer.
+func output(cmd *exec.Cmd) ([]byte, error) {
+	fd, err := unix.MemfdCreate("opencode", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	stdout := os.NewFile(uintptr(fd), "OpenCode's output")
+	defer stdout.Close()
+	var stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		return nil, fmt.Errorf("%w: %.500q", err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return io.ReadAll(io.NewSectionReader(stdout, 0, math.MaxInt64))
 }
 
 // ask runs a command and decodes what it prints.

@@ -59,7 +59,8 @@ func (h *home) read(name string) string {
 	return string(text)
 }
 
-func (h *home) edit(name, old, replacement string) {
+func (h *home) edit(old, replacement string) {
+	const name = "opencode.jsonc"
 	h.t.Helper()
 	text := h.read(name)
 	if !strings.Contains(text, old) {
@@ -242,7 +243,7 @@ func TestInstallFollowsUmweltWhenItMoves(t *testing.T) {
 	files := map[string]string{"opencode.jsonc": busy}
 	h := newHome(t, files)
 	h.install()
-	h.edit("opencode.jsonc", `"codemode": false`, `"codemode": false, "timeout": {"startup": 9000}`)
+	h.edit(`"codemode": false`, `"codemode": false, "timeout": {"startup": 9000}`)
 	if h.install() {
 		t.Fatal("a time-out is no reason to install again")
 	}
@@ -260,9 +261,9 @@ func TestLaterEditsSurvive(t *testing.T) {
 	const ours = `{"action": "umwelt_*", "resource": "*", "effect": "allow"}`
 	h := newHome(t, nil)
 	h.install()
-	h.edit("opencode.jsonc", ours, ours+", "+shell)
-	h.edit("opencode.jsonc", `"snapshots": false`, "// slow\n  \"snapshots\": false, \"model\": \"a/b\"")
-	h.edit("opencode.jsonc", `"-opencode.vcs.*"`, `"-opencode.vcs.*" // no git`)
+	h.edit(ours, ours+", "+shell)
+	h.edit(`"snapshots": false`, "// slow\n  \"snapshots\": false, \"model\": \"a/b\"")
+	h.edit(`"-opencode.vcs.*"`, `"-opencode.vcs.*" // no git`)
 
 	if !h.install() || strings.Count(h.read("opencode.jsonc"), ours) != 1 {
 		t.Fatalf("want the one policy moved past the new rule:\n%s", h.read("opencode.jsonc"))
