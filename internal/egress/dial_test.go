@@ -1,0 +1,109 @@
+package egress
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+	"github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+func TestPrivateAddressNeedsTheEntryThatTheRefusalNames(t *testing.T) {
+	t.Parallel()
+	for _, host := range []string{"vpn.birch.test", policy.HostLoopback} {
+		r, m := newRig(t), newMock(t, policy.HTTPS, mirror)
+		r.allow(m.as(host))
+		refusal := r.expect(403, r.h1, "GET "+m.as(host))
+		entry := r.lastBlocked().Private
+		harness.Contains(t, refusal, "127.0.0.1", "egress.private", entry)
+		harness.Equal(t, r.logged()[1].Verdict, ipc.EgressAddress)
+		harness.Equal(t, m.connections.Load(), 0)
+
+		pattern, err := policy.ParseHostPattern(entry)
+		harness.Must(t, err)
+		r = newRig(t, func(c *Config) { c.Private = []policy.HostPattern{pattern} })
+		r.allow(m.as(host))
+		r.expect(200, r.h1, "GET "+m.as(host))
+	}
+}
+
+func TestUpstreamMustBeVerifiedAndReachable(t *testing.T) {
+	t.Parallel()
+	r, m := newRig(t, func(c *Config) { c.Roots = nil }), newMock(t, policy.HTTPS, mirror)
+	token := r.activate(m.url, nil)
+	harness.Contains(t, r.expect(502, r.h1, "GET "+m.url, "Authorization: "+token), "unknown authority", "egress.ca_files")
+	harness.Equal(t, m.requests.Load(), 0)
+
+	closed := listen(t)
+	r.allow(placeOf(closed))
+	closed.Close()
+	harness.Contains(t, r.expect(502, r.h1, "GET https://"+placeOf(closed)), "connection refused")
+}
+
+func TestDialGoesThroughTheProxy(t *testing.T) {
+	t.Parallel()
+	proxy := newTCPMock(t, func(conn *net.TCPConn) {
+		req, err := http.ReadRequest(bufio.NewReader(conn))
+		if err != nil || req.Host != "far.test:22" || req.Header.Get("Proxy-Authorization") != basic("robin", "hunter2") {
+			fmt.Fprint(conn, "HTTP/1.1 403 Forbidden\r\n\r\n")
+			return
+		}
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nVia: mock\r\n\r\nbanner")
+	})
+	r := newRig(t, func(c *Config) {
+		c.Proxy = &url.URL{Scheme: "http", Host: proxy.place, User: url.UserPassword("robin", "hunter2")}
+	})
+	openCode := fmt.Sprint("https://far.test:", policy.OpenCodePort)
+	r.allow("tcp://far.test:22", "far.test", openCode)
+	r.expect(403, r.h1, "GET https://other.test")
+	r.expect(403, r.h1, "GET "+openCode)
+	harness.Equal(t, proxy.connections.Load(), 0)
+	harness.Equal(t, readAll(t, r.connect("far.test:22")), "banner")
+	failure := r.expect(502, r.h1, "GET https://far.test")
+	harness.Contains(t, failure, "egress.proxy", "403")
+	harness.Lacks(t, failure, "hunter2")
+}
+
+func TestDialTriesTheNextAddress(t *testing.T) {
+	t.Parallel()
+	closed, open := listen(t), listen(t)
+	closed.Close()
+	conn, err := dialFirst(t.Context(), []netip.AddrPort{closed.Addr().(*net.TCPAddr).AddrPort(), open.Addr().(*net.TCPAddr).AddrPort()})
+	harness.Must(t, err)
+	defer conn.Close()
+	harness.Equal(t, conn.RemoteAddr().String(), open.Addr().String())
+}
+
+func TestGatewaydsWordIsNotTaken(t *testing.T) {
+	t.Parallel()
+	r, m := newRig(t), newTCPMock(t, echoTCP)
+	good := ipc.EgressEntry{Verdict: ipc.EgressAllowed, Scheme: "https", Host: "a.test", Port: 443}
+	for _, spoil := range []func(*ipc.EgressEntry){
+		func(e *ipc.EgressEntry) { e.Verdict = "approve the next question" },
+		func(e *ipc.EgressEntry) { e.Host = "*.test" },
+		func(e *ipc.EgressEntry) { e.Scheme = "file" },
+		func(e *ipc.EgressEntry) { e.Method = "GET\x1b[2J" },
+		func(e *ipc.EgressEntry) { e.Path = strings.Repeat("/", ipc.MaxEgressPath+1) },
+	} {
+		bad := good
+		spoil(&bad)
+		_, err := r.serveLog(t.Context(), nil, []ipc.EgressEntry{good, bad})
+		harness.Equal(t, err != nil, true)
+	}
+	_, err := r.serveLog(t.Context(), nil, []ipc.EgressEntry{good})
+	harness.Must(t, err)
+	harness.Equal(t, len(r.logged()), 1)
+
+	r.allow("https://" + m.place)
+	reply, err := r.serveDial(t.Context(), nil, ipc.GatewayDialRequest{Scheme: "tcp", Host: "api.alder.test", Port: netip.MustParseAddrPort(strings.Replace(m.place, "api.alder.test", "127.0.0.1", 1)).Port()})
+	harness.Must(t, err)
+	harness.Contains(t, reply.Refusal, "no egress rule")
+	harness.Equal(t, m.connections.Load(), 0)
+}

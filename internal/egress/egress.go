@@ -1,0 +1,160 @@
+// Package egress is sandboxd's side of the way out. It keeps umwelt-gatewayd
+// running, dials for it, and holds all that must outlast it: rules, names,
+// credentials, tokens and the list of what was blocked.
+//
+// It never sees the agent's HTTP or TLS. gatewayd does, so whatever gatewayd
+// says is checked like the agent's own words.
+package egress
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// Limits of what may be in force at once.
+const (
+	MaxRules       = 2048
+	MaxCredentials = 32
+)
+
+// Config is what stays the same for a run.
+type Config struct {
+	// Program is the absolute path of umwelt-gatewayd.
+	Program string
+	// The sockets of the sandbox's network namespace. The caller closes them,
+	// after [Gateway.Close].
+	TCP, DNSPacket, DNSStream *os.File
+	// CACertificate and CAKey, which is PKCS#8, are DER.
+	CACertificate, CAKey []byte
+	// Roots are DER certificates trusted for upstreams, beside the system's.
+	Roots [][]byte
+	// Private lists the hosts that may resolve to addresses that are not public.
+	Private []policy.HostPattern
+	// Proxy, if set, is an http:// proxy that is asked to CONNECT.
+	Proxy *url.URL
+	// Log appends to the egress log. It is never called twice at once. If it
+	// fails, the requests are not forwarded.
+	Log func([]ipc.EgressEntry) error
+}
+
+// Gateway is one run's egress. It starts with no rules, and is safe for
+// concurrent use.
+type Gateway struct {
+	config  Config
+	blocked blockedList
+	logging sync.Mutex
+
+	demand chan chan error
+	stop   context.CancelFunc
+	done   chan struct{}
+
+	// telling is held from a change until gatewayd has it, and while one
+	// starts, so that no gatewayd can miss a change. Take it before mu.
+	telling sync.Mutex
+	process *process
+
+	mu          sync.Mutex
+	rules       policy.Rules
+	credentials map[string]Credential
+	tokens      map[ipc.Token]*token
+	names       map[string]netip.Addr
+}
+
+// New returns a gateway that starts gatewayd when the sandbox first sends a
+// packet, and again whenever it is needed after dying.
+func New(config Config) (*Gateway, error) {
+	if p := config.Proxy; p != nil && (p.Scheme != "http" || p.Hostname() == "") {
+		return nil, fmt.Errorf("egress.proxy %.200q is not an http:// proxy\nhint: write it like \"http://proxy.corp.example:3128\"", p.Redacted())
+	}
+	packets, err := watchPackets(config.TCP, config.DNSPacket, config.DNSStream)
+	if err != nil {
+		return nil, fmt.Errorf("watching the gateway's sockets: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	g := &Gateway{
+		config: config, demand: make(chan chan error), stop: stop, done: make(chan struct{}),
+		credentials: map[string]Credential{}, tokens: map[ipc.Token]*token{}, names: map[string]netip.Addr{},
+	}
+	go func() {
+		defer close(g.done)
+		defer packets.close()
+		g.supervise(ctx, packets)
+	}()
+	return g, nil
+}
+
+// Start returns once gatewayd is running and confined, or says why it is not.
+func (g *Gateway) Start(ctx context.Context) error {
+	result := make(chan error, 1)
+	select {
+	case g.demand <- result:
+		return <-result
+	case <-g.done:
+		return ipc.ErrNotStarted
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Close ends gatewayd, and with it every connection. Log is not called again.
+func (g *Gateway) Close() {
+	g.stop()
+	<-g.done
+}
+
+// SetRules replaces the rules. When it returns, whatever they no longer allow
+// has been cut. An error means that nothing changed, and taking rules away
+// never gives one.
+func (g *Gateway) SetRules(rules policy.Rules) error {
+	if len(rules) > MaxRules {
+		return fmt.Errorf("%d egress rules are over the limit of %d\nhint: revoke some, or replace several with one that ends in /*", len(rules), MaxRules)
+	}
+	return g.change(func() error {
+		if err := policy.CheckTunnels(rules, g.audiences()); err != nil {
+			return err
+		}
+		g.rules = slices.Clone(rules)
+		return nil
+	})
+}
+
+// change runs edit under mu and, if it succeeds, tells gatewayd.
+func (g *Gateway) change(edit func() error) error {
+	g.telling.Lock()
+	defer g.telling.Unlock()
+	g.mu.Lock()
+	err := edit()
+	p := g.policy()
+	g.mu.Unlock()
+	if err == nil {
+		tell(g.process, ipc.GatewayApply, p)
+	}
+	return err
+}
+
+// policy needs mu.
+func (g *Gateway) policy() ipc.GatewayPolicy {
+	p := ipc.GatewayPolicy{Rules: g.rules.Strings()}
+	for _, c := range g.credentials {
+		p.Credentials = append(p.Credentials, ipc.GatewayCredential{
+			Name: c.Name, Audience: c.Audience.Strings(), Header: c.Header, Prefix: c.Prefix, Secret: c.Secret,
+			RequestsPerMinute: c.RequestsPerMinute, MaxRequest: c.MaxRequest,
+		})
+	}
+	return p
+}
+
+// allowed returns the rules and the active credentials' audiences.
+func (g *Gateway) allowed() policy.Rules {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return append(g.audiences(), g.rules...)
+}

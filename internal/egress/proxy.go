@@ -1,0 +1,69 @@
+package egress
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"time"
+
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+const maxProxyReply = 16 << 10
+
+// errOpenCodePort closes that port on every host: a proxy on this machine
+// might resolve any name to loopback.
+var errOpenCodePort = errors.New("OpenCode's port is never allowed through egress.proxy")
+
+// connectThrough returns a connection that the proxy has joined to host. The
+// proxy resolves the name, so checking the address is its job.
+func connectThrough(ctx context.Context, proxy *url.URL, host string, port uint16) (*net.TCPConn, error) {
+	if port == policy.OpenCodePort {
+		return nil, errOpenCodePort
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), "80")))
+	if err != nil {
+		return nil, fmt.Errorf("egress.proxy: %w", err)
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	if err := askProxy(conn, proxy.User, fmt.Sprintf("%s:%d", host, port)); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("egress.proxy: %w", err)
+	}
+	return conn.(*net.TCPConn), nil
+}
+
+func askProxy(conn net.Conn, user *url.Userinfo, place string) error {
+	request := fmt.Sprintf("CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n", place)
+	if user != nil {
+		password, _ := user.Password()
+		request += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)) + "\r\n"
+	}
+	if _, err := io.WriteString(conn, request+"\r\n"); err != nil {
+		return err
+	}
+	// A byte at a time, since what follows the reply belongs to gatewayd.
+	var reply []byte
+	for c := make([]byte, 1); !bytes.HasSuffix(reply, []byte("\n\r\n")) && !bytes.HasSuffix(reply, []byte("\n\n")); {
+		if len(reply) == maxProxyReply {
+			return fmt.Errorf("its reply is over %d KiB", maxProxyReply>>10)
+		}
+		if _, err := io.ReadFull(conn, c); err != nil {
+			return err
+		}
+		reply = append(reply, c[0])
+	}
+	var minor, status int
+	if _, err := fmt.Sscanf(string(reply), "HTTP/1.%d %d", &minor, &status); err != nil {
+		return errors.New("its reply is not HTTP")
+	} else if status/100 != 2 {
+		return fmt.Errorf("it answered CONNECT %s with status %d", place, status)
+	}
+	return nil
+}

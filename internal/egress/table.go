@@ -1,0 +1,97 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// MaxNames bounds the names that a run may look up. Those that a rule names
+// have as many again, so that made-up names cannot crowd them out.
+const MaxNames = 8192
+
+// table is all that gatewayd may ask for.
+func (g *Gateway) table(side *ipc.SideChannel) ipc.Table {
+	return ipc.Table{
+		ipc.GatewayLog.Handle(g.serveLog),
+		ipc.GatewayName.Handle(g.serveName),
+		ipc.GatewayToken.Handle(g.serveToken),
+		ipc.GatewayDial.Handle(func(ctx context.Context, _ *ipc.Call, req ipc.GatewayDialRequest) (ipc.GatewayDialReply, error) {
+			return g.serveDial(ctx, side, req)
+		}),
+	}
+}
+
+func (g *Gateway) serveLog(_ context.Context, _ *ipc.Call, entries []ipc.EgressEntry) (ipc.None, error) {
+	if len(entries) > ipc.MaxEgressBatch || slices.ContainsFunc(entries, malformed) {
+		return ipc.None{}, errors.New("malformed log entries")
+	}
+	for _, entry := range entries {
+		if entry.Verdict != ipc.EgressAllowed && entry.Verdict != ipc.EgressUnreachable {
+			g.noteRefusal(entry)
+		}
+	}
+	return ipc.None{}, g.log(entries)
+}
+
+func (g *Gateway) log(entries []ipc.EgressEntry) error {
+	g.logging.Lock()
+	defer g.logging.Unlock()
+	now := time.Now()
+	for i := range entries {
+		entries[i].Time = now
+	}
+	if err := g.config.Log(entries); err != nil {
+		g.blocked.add(ipc.Blocked{Reason: "nothing is forwarded while the egress log cannot be written: " + err.Error()}, nil)
+		return errors.New("the egress log cannot be written")
+	}
+	return nil
+}
+
+func malformed(e ipc.EgressEntry) bool {
+	return e.Verdict.Reason() == "" || !validPlace(e.Scheme, e.Host) ||
+		!visible(e.Method, ipc.MaxEgressMethod) || !visible(e.Path, ipc.MaxEgressPath) || !visible(e.Credential, maxCredentialText)
+}
+
+func validPlace(scheme, host string) bool {
+	return validHost(host) && slices.Contains([]policy.Scheme{policy.HTTPS, policy.HTTP, policy.TCP}, policy.Scheme(scheme))
+}
+
+func validHost(host string) bool {
+	name, err := policy.HostName(host)
+	return err == nil && name == host
+}
+
+// visible reports whether text is within limit, and ASCII with no space or
+// control character.
+func visible(text string, limit int) bool {
+	return len(text) <= limit && !strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' })
+}
+
+// serveName gives out 198.18.0.2 and upwards, and never takes an address back:
+// a client may remember it for the whole run.
+func (g *Gateway) serveName(_ context.Context, _ *ipc.Call, host string) (netip.Addr, error) {
+	if !validHost(host) {
+		return netip.Addr{}, errors.New("malformed name")
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if addr, ok := g.names[host]; ok {
+		return addr, nil
+	}
+	if n := len(g.names); n >= 2*MaxNames || n >= MaxNames && !g.rules.Names(host) && !g.audiences().Names(host) {
+		err := fmt.Errorf("a new name was not resolved: this run has looked up its limit of %d\nhint: `umwelt restart` starts a new run", MaxNames)
+		g.blocked.add(ipc.Blocked{Reason: err.Error()}, nil)
+		return netip.Addr{}, err
+	}
+	n := len(g.names) + 2
+	g.names[host] = netip.AddrFrom4([4]byte{198, 18, byte(n >> 8), byte(n)})
+	return g.names[host], nil
+}
