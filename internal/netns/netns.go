@@ -46,8 +46,8 @@ var Modules = []string{"nf_tables", "nft_chain_nat", "nft_counter", "nft_redir"}
 // it. The caller needs CAP_SYS_ADMIN, CAP_NET_ADMIN and CAP_NET_BIND_SERVICE
 // over ns. No failure leaves ns more open than it was.
 //
-// A process that has called Seal may take some tens of milliseconds to exit,
-// so it should pass the sockets on first, and nobody should wait for its end.
+// The kernel can delay the exit of a process that has called Seal, so a start
+// should go on as soon as it has the sockets.
 func Seal(ns *os.File) (Listeners, error) {
 	type result struct {
 		listeners Listeners
@@ -69,8 +69,8 @@ func Seal(ns *os.File) (Listeners, error) {
 		}
 		listeners, err := seal(conn)
 		done <- result{listeners, err}
-		// After the answer, because closing this socket waits out an RCU
-		// grace period, which takes longer than everything above.
+		// After the answer, because on some kernels closing this socket waits
+		// out an RCU grace period, which takes longer than everything above.
 		_ = conn.CloseLasting()
 	}()
 	r := <-done

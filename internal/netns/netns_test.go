@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"syscall"
 	"testing"
 	"time"
 	"unsafe"
@@ -251,6 +252,31 @@ func TestTheCallersNamespaceIsLeftAlone(t *testing.T) {
 	untouched(t, before)
 	move(t, ns)
 	harness.Contains(t, state(t), "198.18.0.1/32", "198.18.0.0/15 dev lo", "127.0.0.1:53")
+}
+
+// With keep-id, podman nests the container's user namespace in the caller's.
+func TestANestedUserNamespacesNetworkIsSealed(t *testing.T) {
+	container := exec.Command("sleep", "600")
+	container.SysProcAttr = &unix.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: 1000, Size: 1}},
+	}
+	harness.Must(t, container.Start())
+	defer func() {
+		harness.Must(t, container.Process.Kill())
+		_ = container.Wait() // It reports the kill.
+	}()
+	ns, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", container.Process.Pid))
+	harness.Must(t, err)
+	defer ns.Close()
+	listeners, err := Seal(ns)
+	harness.Must(t, err)
+	defer listeners.Close()
+
+	fresh(t)
+	move(t, ns)
+	exchange(t, listenerOf(t, listeners.TCP), "198.18.0.2:443")
+	harness.Equal(t, run(t, "cat /proc/sys/net/ipv4/tcp_max_tw_buckets"), "0\n")
 }
 
 func TestAConnectedNamespaceIsRefused(t *testing.T) {
