@@ -20,7 +20,7 @@ func (r Roots) keyStore() []byte {
 		return append(big.AppendUint16(b, uint16(len(text))), text...)
 	}
 
-	store := big.AppendUint32(nil, magic)
+	store := big.AppendUint32(make([]byte, 0, r.size()*9/8), magic)
 	store = big.AppendUint32(store, version)
 	store = big.AppendUint32(store, uint32(len(r)))
 	for i, der := range r {

@@ -34,11 +34,19 @@ type Roots [][]byte
 // PEM returns the roots as one bundle.
 func (r Roots) PEM() []byte {
 	var bundle bytes.Buffer
+	bundle.Grow(r.size() * 3 / 2)
 	for _, der := range r {
 		// Only headers or the writer can make this fail.
 		_ = pem.Encode(&bundle, &pem.Block{Type: certificateType, Bytes: der})
 	}
 	return bundle.Bytes()
+}
+
+func (r Roots) size() (total int) {
+	for _, der := range r {
+		total += len(der)
+	}
+	return total
 }
 
 // PublicRoots returns the roots that the host trusts. They are not parsed:
