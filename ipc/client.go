@@ -82,6 +82,9 @@ func (op Op[Request, Reply]) Stream(ctx context.Context, c *Client, req Request,
 }
 
 func (c *Client) call(ctx context.Context, request []byte, l Listener, decode func([]byte) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()
@@ -92,8 +95,13 @@ func (c *Client) call(ctx context.Context, request []byte, l Listener, decode fu
 	if err != nil {
 		return ErrNotStarted
 	}
-	stop := context.AfterFunc(ctx, func() { _ = s.SetDeadline(time.Now()) })
-	finished, err := s.exchange(request, l, decode)
+	// Closing the stream is how the server learns of a cancellation. It must
+	// not wait for a listener that is stuck.
+	stop := context.AfterFunc(ctx, func() {
+		_ = s.SetDeadline(time.Now())
+		s.Close()
+	})
+	finished, err := s.exchange(ctx, request, l, decode)
 	cancelled := !stop()
 
 	switch {
@@ -104,8 +112,8 @@ func (c *Client) call(ctx context.Context, request []byte, l Listener, decode fu
 		c.keep(s)
 		return err
 	}
-	s.Close() // which is how the server learns of a cancellation
-	if !finished && cancelled {
+	s.Close()
+	if err != nil && cancelled {
 		return context.Cause(ctx)
 	}
 	return err
@@ -134,7 +142,7 @@ func (c *Client) keep(s *clientStream) {
 
 // exchange sends one request and reads up to its last frame. If it finished,
 // the stream is ready for another.
-func (s *clientStream) exchange(request []byte, l Listener, decode func([]byte) error) (finished bool, err error) {
+func (s *clientStream) exchange(ctx context.Context, request []byte, l Listener, decode func([]byte) error) (finished bool, err error) {
 	if s.Session().IsClosed() {
 		return false, ErrNotStarted
 	}
@@ -158,6 +166,11 @@ func (s *clientStream) exchange(request []byte, l Listener, decode func([]byte) 
 				return false, malformed(err)
 			}
 			return true, failure
+		}
+		// A deadline stops only a read that has to wait, and under a flood of
+		// output none does.
+		if ctx.Err() != nil {
+			return false, context.Cause(ctx)
 		}
 		if err := l.deliver(kind, payload); err != nil {
 			return false, err
