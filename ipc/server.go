@@ -84,7 +84,9 @@ func Serve(ctx context.Context, conn io.ReadWriteCloser, table Table) error {
 // refused, from any goroutine, for each request that reaches no handler: one
 // that the table does not accept, or that was cut short.
 func ServeWatched(ctx context.Context, conn io.ReadWriteCloser, table Table, refused func(error)) error {
+	greeted := context.AfterFunc(ctx, func() { conn.Close() })
 	session, err := newSession(conn, yamux.Server)
+	greeted()
 	if err != nil {
 		return err
 	}
