@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -48,7 +49,7 @@ func newSession(conn io.ReadWriteCloser, side yamuxSide) (*yamux.Session, error)
 	config := yamux.DefaultConfig()
 	config.AcceptBacklog = MaxCalls
 	config.EnableKeepAlive = false
-	config.ConnectionWriteTimeout = writeTimeout
+	config.ConnectionWriteTimeout = math.MaxInt64 // see wire
 	config.StreamCloseTimeout = writeTimeout
 	config.StreamOpenTimeout = 0
 	config.LogOutput = io.Discard
@@ -70,9 +71,11 @@ func bodySize(header []byte) int {
 	return int(binary.BigEndian.Uint32(header[8:]))
 }
 
-// wire sits below yamux to mend two of its habits. It starts a goroutine for
-// every ping received, without bound, so pings are refused. And it writes a
-// header and its body separately, waking the peer twice, so they are joined.
+// wire sits below yamux to mend three of its habits. It starts a goroutine for
+// every ping received, without bound, so pings are refused. It writes a header
+// and its body separately, waking the peer twice, so they are joined. And when
+// a write times out it carries on, leaving part of a message on the stream, so
+// the time-out is kept here, where it ends the connection.
 type wire struct {
 	io.ReadWriteCloser
 
@@ -107,7 +110,9 @@ func (w *wire) Write(p []byte) (int, error) {
 	if len(w.pending) < yamuxHeaderSize || len(w.pending) < yamuxHeaderSize+bodySize(w.pending) {
 		return len(p), nil
 	}
+	timer := time.AfterFunc(writeTimeout, func() { w.Close() })
 	_, err := w.ReadWriteCloser.Write(w.pending)
+	timer.Stop()
 	w.pending = w.pending[:0]
 	if err != nil {
 		return 0, err
