@@ -94,9 +94,8 @@ func (s *SideChannel) read() {
 		// The net package sets close-on-exec, and the kernel discards the
 		// descriptors that do not fit in control.
 		n, controlSize, flags, _, err := s.conn.ReadMsgUnix(packet, control)
-		if err != nil {
-			return
-		}
+		// An empty packet reads as the end of the channel, yet it can carry
+		// descriptors.
 		fds := rights(control[:controlSize])
 		whole := n == ticketSize && len(fds) == 1 && flags&(unix.MSG_TRUNC|unix.MSG_CTRUNC) == 0
 		if whole && s.hand(Ticket(binary.BigEndian.Uint64(packet)), fds[0]) {
@@ -104,6 +103,9 @@ func (s *SideChannel) read() {
 		}
 		for _, fd := range fds {
 			unix.Close(fd)
+		}
+		if err != nil {
+			return
 		}
 	}
 }
