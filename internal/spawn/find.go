@@ -1,12 +1,14 @@
 package spawn
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // Sibling returns the path of another umwelt program. They find each other
@@ -55,17 +57,32 @@ func (f Finder) Find(name string) (string, error) {
 	return "", fmt.Errorf("%s was not found on PATH, outside the directories that an agent can write", name)
 }
 
-// trusts looks at where each leading part of path resolves to, because a link
-// that lies in an untrusted directory can be repointed at any time.
+// maxLinks is the kernel's limit on the links followed in one path.
+const maxLinks = 40
+
+// trusts resolves path one name at a time, as the kernel does, and refuses it
+// if any step lands in an untrusted directory. Where it ends is not enough: a
+// link on the way, such as a virtualenv's python, can be repointed at any time.
 func (f Finder) trusts(path string) bool {
-	for part := filepath.Clean(path); part != "/"; part = filepath.Dir(part) {
-		resolved, err := filepath.EvalSymlinks(part)
-		if err != nil {
+	at, names := "/", strings.Split(path, "/")
+	for links := 0; len(names) > 0; {
+		next := filepath.Join(at, names[0])
+		names = names[1:]
+		if slices.ContainsFunc(f.Untrusted, func(dir string) bool { return strings.HasPrefix(next+"/", dir+"/") }) {
 			return false
 		}
-		if slices.ContainsFunc(f.Untrusted, func(dir string) bool { return strings.HasPrefix(resolved+"/", dir+"/") }) {
+		target, err := os.Readlink(next)
+		if errors.Is(err, syscall.EINVAL) { // it exists, and is no link
+			at = next
+			continue
+		}
+		if links++; err != nil || links > maxLinks {
 			return false
 		}
+		if filepath.IsAbs(target) {
+			at = "/"
+		}
+		names = append(strings.Split(target, "/"), names...)
 	}
 	return true
 }
