@@ -2,8 +2,10 @@ package spawn
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +23,7 @@ func Command(ctx context.Context, env Env, program string, args ...string) *exec
 	if filepath.IsAbs(program) {
 		cmd = exec.CommandContext(ctx, program, args...)
 	}
+	cmd.Err = cmp.Or(cmd.Err, withholdDescriptors())
 	cmd.Env = env.list()
 	cmd.Dir = "/"
 	cmd.WaitDelay = time.Second
@@ -54,12 +57,25 @@ type Child struct {
 // Fork starts c in a session of its own and returns its pid. The caller reaps
 // it. The child inherits the seccomp filters of the calling thread.
 func Fork(c Child) (int, error) {
+	if err := withholdDescriptors(); err != nil {
+		return 0, err
+	}
 	return syscall.ForkExec(c.Program, c.Argv, &syscall.ProcAttr{
 		Dir:   c.Dir,
 		Env:   c.Env.list(),
 		Files: c.Descriptors,
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: c.Terminal},
 	})
+}
+
+// withholdDescriptors marks every descriptor but the standard three
+// close-on-exec. Go does that for those it opens, but not for those that this
+// process inherited.
+func withholdDescriptors() error {
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("keeping descriptors from a child: %w\nhint: umwelt needs Linux 5.12 or later", err)
+	}
+	return nil
 }
 
 // Scrub makes sure that this process holds only the variables that p keeps.
