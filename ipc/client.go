@@ -26,7 +26,7 @@ type Listener struct {
 
 // Client is the calling side of a connection. It is safe for concurrent use.
 type Client struct {
-	session *yamux.Session
+	session *session
 	slots   chan struct{}
 	idle    chan *clientStream
 }
@@ -101,7 +101,9 @@ func (c *Client) call(ctx context.Context, request []byte, l Listener, decode fu
 		_ = s.SetDeadline(time.Now())
 		s.Close()
 	})
+	done := c.session.use(s.Stream)
 	finished, err := s.exchange(ctx, request, l, decode)
+	done()
 	cancelled := !stop()
 
 	switch {

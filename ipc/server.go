@@ -106,6 +106,7 @@ func ServeWatched(ctx context.Context, conn io.ReadWriteCloser, table Table, ref
 		case slots <- struct{}{}:
 			streams.Go(func() {
 				defer func() { <-slots }()
+				defer session.use(stream)()
 				if err := serveStream(ctx, stream, table, refused); errors.Is(err, errMalformed) {
 					end(err)
 				}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -40,8 +41,14 @@ func greet(conn io.ReadWriteCloser) error {
 
 type yamuxSide func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)
 
+// session is the multiplexer of one connection.
+type session struct {
+	*yamux.Session
+	wire *wire
+}
+
 // newSession takes ownership of conn.
-func newSession(conn io.ReadWriteCloser, side yamuxSide) (*yamux.Session, error) {
+func newSession(conn io.ReadWriteCloser, side yamuxSide) (*session, error) {
 	if err := greet(conn); err != nil {
 		conn.Close()
 		return nil, err
@@ -53,7 +60,17 @@ func newSession(conn io.ReadWriteCloser, side yamuxSide) (*yamux.Session, error)
 	config.StreamCloseTimeout = writeTimeout
 	config.StreamOpenTimeout = 0
 	config.LogOutput = io.Discard
-	return side(&wire{ReadWriteCloser: conn}, config)
+	w := &wire{ReadWriteCloser: conn}
+	mux, err := side(w, config)
+	return &session{mux, w}, err
+}
+
+// use marks a stream as one that may be waited on, until done is called. While
+// yamux closes a session, whoever waits on a stream spins, and a hundred of
+// them starve the closing for minutes. A deadline gets them out at once.
+func (s *session) use(stream *yamux.Stream) (done func()) {
+	s.wire.inUse.Store(stream, func() { _ = stream.SetDeadline(time.Now()) })
+	return func() { s.wire.inUse.Delete(stream) }
 }
 
 // The yamux header: version, type, flags (2), stream (4), length (4).
@@ -82,6 +99,16 @@ type wire struct {
 	header  []byte // the part of an incoming header seen so far
 	skip    int    // bytes left of the incoming body
 	pending []byte // an outgoing frame that still lacks its body
+
+	inUse sync.Map // from each stream in use to the func that interrupts it
+}
+
+// Close is the first thing that yamux calls as it closes, whatever the cause.
+func (w *wire) Close() error {
+	for _, interrupt := range w.inUse.Range {
+		interrupt.(func())()
+	}
+	return w.ReadWriteCloser.Close()
 }
 
 func (w *wire) Read(p []byte) (int, error) {
