@@ -32,9 +32,10 @@ test:
 	@scripts/deps.sh test
 	go test -trimpath $(TESTFLAGS) ./...
 
+# The test program is copied into the VM, so it too is static.
 test-vm:
 	@scripts/deps.sh vm
-	go test -trimpath -tags vm -timeout 40m ./tests/vm -v $(TESTFLAGS)
+	CGO_ENABLED=0 go test -trimpath -tags vm -timeout 40m ./tests/vm -v $(TESTFLAGS)
 
 bench:
 	@scripts/deps.sh bench
