@@ -68,7 +68,7 @@ func (t Table) bind(request []byte) (work, error) {
 	}
 	do, err := t[i].bind(body)
 	if err != nil {
-		return nil, fmt.Errorf("bad %s request: %.200s", name, err)
+		return nil, fmt.Errorf("bad %s request: %.200s", name, err.Error())
 	}
 	return do, nil
 }

@@ -100,7 +100,7 @@ func TestServeDoesNotWaitOutASilentPeerToStop(t *testing.T) {
 		if len(served) == 0 {
 			t.Error("Serve is still waiting for a greeting")
 		}
-		<-served
+		wantError(t, <-served, ErrNotStarted)
 	})
 }
 
