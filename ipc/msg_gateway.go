@@ -1,6 +1,8 @@
 package ipc
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -21,7 +23,7 @@ const (
 // All that gatewayd may ask of sandboxd.
 const (
 	// GatewayLog replies once the entries are in the egress log.
-	GatewayLog Op[[]EgressEntry, None] = "gateway.log"
+	GatewayLog Op[EgressBatch, None] = "gateway.log"
 	// GatewayName replies with a name's synthetic address. It looks nothing up.
 	GatewayName Op[string, netip.Addr] = "gateway.name"
 	// GatewayDial passes a connected socket on the side channel.
@@ -155,6 +157,20 @@ type EgressEntry struct {
 	Upgrade bool      `json:"upgrade,omitempty"`
 	// Credential names the one whose live token the request carried.
 	Credential string `json:"credential,omitempty"`
+}
+
+// EgressBatch is at most [MaxEgressBatch] entries.
+type EgressBatch []EgressEntry
+
+// UnmarshalJSON counts first: an entry can be fifty times the size of its JSON.
+func (b *EgressBatch) UnmarshalJSON(data []byte) error {
+	var count []struct{}
+	if err := json.Unmarshal(data, &count); err != nil {
+		return err
+	} else if len(count) > MaxEgressBatch {
+		return fmt.Errorf("more than %d entries", MaxEgressBatch)
+	}
+	return json.Unmarshal(data, (*[]EgressEntry)(b))
 }
 
 // Blocked is something that the sandbox tried and was refused.

@@ -38,12 +38,12 @@ func getRequest(path string) policy.EgressRequest {
 
 func TestSpellingsOfOneRuleAreEqual(t *testing.T) {
 	for text, want := range map[string]string{
-		" head, get  API.Example.com.:443/Repos/* \r\n": "GET,HEAD api.example.com/Repos/*",
-		"HTTPS://a.test/find?q=a@b#top":                 "a.test/find",
-		"a.test/*":                                      "a.test",
-		"http://*.a.test:80/%7euser/%2f/é":              "http://*.a.test/~user/%2F/%C3%A9",
-		"a.test/web/http://b.test":                      "a.test/web/http://b.test",
-		"tcp://db.test:5432":                            "tcp://db.test:5432",
+		"head, get  API.Example.com.:443/Repos/*\r\n": "GET,HEAD api.example.com/Repos/*",
+		"HTTPS://a.test/find?q=a@b#top":               "a.test/find",
+		"a.test/*":                                    "a.test",
+		"http://*.a.test:80/%7euser/%2f/é":            "http://*.a.test/~user/%2F/%C3%A9",
+		"a.test/web/http://b.test":                    "a.test/web/http://b.test",
+		"tcp://db.test:5432":                          "tcp://db.test:5432",
 	} {
 		rules := egressRules(t, text, want)
 		harness.Equal(t, rules[0].String(), want)

@@ -18,7 +18,7 @@ import (
 
 // Limits of one credential.
 const (
-	MaxSecret         = 64 << 10
+	MaxSecret         = 16 << 10
 	maxCredentialText = 128 // its name, header and prefix
 )
 

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
@@ -100,9 +101,14 @@ func TestGatewaydsWordIsNotTaken(t *testing.T) {
 	_, err := r.serveLog(t.Context(), nil, []ipc.EgressEntry{good})
 	harness.Must(t, err)
 	harness.Equal(t, len(r.logged()), 1)
+	harness.Must(t, json.Unmarshal([]byte("["+strings.Repeat("{},", ipc.MaxEgressBatch-1)+"{}]"), new(ipc.EgressBatch)))
+	harness.Contains(t, fmt.Sprint(json.Unmarshal([]byte("["+strings.Repeat("{},", ipc.MaxEgressBatch)+"{}]"), new(ipc.EgressBatch))), "more than")
 
 	r.allow("https://" + m.place)
-	reply, err := r.serveDial(t.Context(), nil, ipc.GatewayDialRequest{Scheme: "tcp", Host: "api.alder.test", Port: netip.MustParseAddrPort(strings.Replace(m.place, "api.alder.test", "127.0.0.1", 1)).Port()})
+	request := ipc.GatewayDialRequest{Scheme: "tcp", Host: "api.alder.test"}
+	_, err = fmt.Sscanf(m.place, "api.alder.test:%d", &request.Port)
+	harness.Must(t, err)
+	reply, err := r.serveDial(t.Context(), nil, request)
 	harness.Must(t, err)
 	harness.Contains(t, reply.Refusal, "no egress rule")
 	harness.Equal(t, m.connections.Load(), 0)

@@ -19,9 +19,10 @@ import (
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
-// Limits of what may be in force at once.
+// Limits of what may be in force at once. With [MaxNames], all of it fits in
+// the one message that sets up a gatewayd.
 const (
-	MaxRules       = 2048
+	MaxRules       = 1024
 	MaxCredentials = 32
 )
 

@@ -126,6 +126,52 @@ func TestRevokingARuleCutsOnlyItsStreams(t *testing.T) {
 	})
 }
 
+func TestRevokingCutsARequestThatHasNoResponseYet(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *rig, client *http.Client) {
+		upload := make(chan error, 1)
+		m := newMock(t, policy.HTTPS, func(_ http.ResponseWriter, req *http.Request) {
+			upload <- r.SetRules(r.rules("https://" + req.Host + "/other"))
+			_, err := io.Copy(io.Discard, req.Body)
+			upload <- err
+		})
+		r.allow(m.url)
+		body, out := io.Pipe()
+		result := make(chan bool)
+		go func() {
+			res, err := client.Post(m.url, "text/plain", body)
+			result <- err == nil && res.Body.Close() == nil
+		}()
+		send(t, out, "the start")
+		harness.Must(t, <-upload)
+		harness.Equal(t, <-upload != nil, true)
+		out.Close()
+		harness.Equal(t, <-result, false)
+	})
+}
+
+func TestRequestsPastTheLimitAreRefusedAndAllAreCutAtOnce(t *testing.T) {
+	t.Parallel()
+	r, m := newRig(t), newMock(t, policy.HTTPS, echo)
+	r.allow(m.url)
+	streams := make([]stream, gateway.MaxRequests)
+	for i := range streams {
+		streams[i] = r.stream(r.h2, m.url)
+	}
+	r.expect(503, r.h1, "GET "+m.url)
+	harness.Equal(t, m.requests.Load(), gateway.MaxRequests)
+	mark := r.Mark()
+	r.allow()
+	for _, s := range streams {
+		mustBeCut(t, s.res.Body)
+	}
+	r.allow(m.url)
+	harness.Eventually(t, "there is room again", func() bool {
+		res, err := r.h1.Get(m.url)
+		return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
+	})
+	harness.Lacks(t, fmt.Sprint(r.Blocked(mark)), "the gateway stopped")
+}
+
 func TestNothingIsForwardedWithoutARecord(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -81,7 +81,7 @@ func launch(ctx context.Context, config Config, table func(*ipc.SideChannel) ipc
 	if err != nil {
 		kill()
 		<-p.ended
-		return nil, fmt.Errorf("%w (%.200q)", p.err, err)
+		return nil, fmt.Errorf("%w (%.200q)", p.err, err.Error())
 	}
 	return p, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/umwelt-dev/umwelt/internal/gateway"
 	"github.com/umwelt-dev/umwelt/policy"
 	"github.com/umwelt-dev/umwelt/tests/harness"
 )
@@ -69,6 +70,39 @@ func TestEveryThreadOfGatewaydIsConfined(t *testing.T) {
 	environment, err := os.ReadFile(proc + "/environ")
 	harness.Must(t, err)
 	harness.Equal(t, string(environment), "")
+	limits, err := os.ReadFile(proc + "/limits")
+	harness.Must(t, err)
+	harness.Contains(t, string(limits), fmt.Sprint(gateway.MaxMemory))
+}
+
+func TestGatewaydRunsUnprivilegedAndCannotBeDumped(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "gatewayd")
+	script := "#!/bin/sh\nexec setpriv --reuid 65534 --regid 65534 --clear-groups " + harness.Bin + "/umwelt-gatewayd\n"
+	harness.Must(t, os.WriteFile(program, []byte(script), 0o755))
+	r, m := newRig(t, func(c *Config) { c.Program = program }), newMock(t, policy.HTTPS, mirror)
+	r.allow(m.url)
+	r.expect(200, r.h2, "GET "+m.url)
+	// The kernel gives root the files of a process that is not dumpable.
+	var directory, memory unix.Stat_t
+	proc := fmt.Sprint("/proc/", children(t)[0])
+	harness.Must(t, unix.Stat(proc, &directory))
+	harness.Must(t, unix.Stat(proc+"/mem", &memory))
+	harness.Equal(t, directory.Uid, 65534)
+	harness.Equal(t, memory.Uid, 0)
+}
+
+func TestGatewaydThatCannotBeToldOfAChangeIsEnded(t *testing.T) {
+	r, m := newRig(t), newTCPMock(t, echoTCP)
+	r.allow(m.url)
+	conn := r.connect(m.place)
+	send(t, conn, "ping")
+	receive(t, conn, "ping")
+	r.telling.Lock()
+	r.process.control.Close() // gatewayd will hear of no change
+	r.telling.Unlock()
+	r.allow()
+	harness.Equal(t, len(children(t)), 0)
+	harness.Equal(t, readAll(t, conn), "")
 }
 
 func TestFailureToStartIsReportedAndTriedAgain(t *testing.T) {

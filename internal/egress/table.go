@@ -29,8 +29,8 @@ func (g *Gateway) table(side *ipc.SideChannel) ipc.Table {
 	}
 }
 
-func (g *Gateway) serveLog(_ context.Context, _ *ipc.Call, entries []ipc.EgressEntry) (ipc.None, error) {
-	if len(entries) > ipc.MaxEgressBatch || slices.ContainsFunc(entries, malformed) {
+func (g *Gateway) serveLog(_ context.Context, _ *ipc.Call, entries ipc.EgressBatch) (ipc.None, error) {
+	if slices.ContainsFunc(entries, malformed) {
 		return ipc.None{}, errors.New("malformed log entries")
 	}
 	for _, entry := range entries {

@@ -65,6 +65,7 @@ func TestTunnelNeedsItsRuleAndEndsWithIt(t *testing.T) {
 }
 
 func TestConnectionsPastTheLimitAreRefused(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	m, web := newTCPMock(t, echoTCP), newMock(t, policy.HTTPS, mirror)
 	r.allow(m.url, web.url)

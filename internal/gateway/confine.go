@@ -3,6 +3,7 @@ package gateway
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"unsafe"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
@@ -34,6 +35,16 @@ func confine() error {
 		return fmt.Errorf("installing the seccomp filter: %w", err)
 	}
 	return nil
+}
+
+func limitMemory() error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_DATA, &limit); err != nil {
+		return err
+	}
+	size := min(limit.Cur, MaxMemory)
+	debug.SetMemoryLimit(int64(size / 4 * 3)) // so that garbage alone never reaches it
+	return unix.Setrlimit(unix.RLIMIT_DATA, &unix.Rlimit{Cur: size, Max: size})
 }
 
 // restrictAccess denies all files, TCP binds and connects, and signals to

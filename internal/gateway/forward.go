@@ -202,7 +202,7 @@ func (x *exchange) switchProtocols(ctx context.Context, res *http.Response) {
 		return
 	}
 	defer client.Close()
-	abort := func() { client.Close(); res.Body.Close() }
+	abort := func() { res.Body.Close(); client.Close() }
 	defer context.AfterFunc(ctx, abort)()
 
 	// A bufio.Writer keeps its first error for Flush.

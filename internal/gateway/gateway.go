@@ -13,7 +13,7 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -24,9 +24,13 @@ import (
 const (
 	MaxConnections = 4096
 	// MaxRequests bounds the requests in progress, over all connections.
-	MaxRequests = 4096
+	MaxRequests = 2048
 	// MaxHeader bounds a request's line and headers.
 	MaxHeader = 64 << 10
+
+	// MaxMemory ends a gateway that a hostile client has bloated, since the
+	// sandbox's own cap does not cover it. sandboxd then starts another.
+	MaxMemory = 2 << 30
 
 	maxStreams        = 250 // on one HTTP/2 connection
 	maxResponseHeader = 256 << 10
@@ -43,8 +47,9 @@ const (
 	idleTimeout    = 90 * time.Second
 )
 
-// gcPercent trades a few MiB of a small heap for fewer collections.
-const gcPercent = 300
+// ballastSize is allocated and never touched, so it is not resident. It makes
+// collections rare while the heap is small, without multiplying a large one.
+const ballastSize = 24 << 20
 
 // sockets are all that the gateway is given.
 type sockets struct {
@@ -67,7 +72,7 @@ type gateway struct {
 
 // Run confines this process and serves the sandbox until sandboxd leaves.
 func Run() error {
-	debug.SetGCPercent(gcPercent)
+	defer runtime.KeepAlive(make([]byte, ballastSize))
 	s, err := inherit()
 	if err != nil {
 		return fmt.Errorf("taking over the passed sockets: %w\nhint: umwelt starts this program by itself when a sandbox needs it", err)
@@ -75,6 +80,9 @@ func Run() error {
 	roots, err := x509.SystemCertPool() // while files can still be read
 	if err != nil {
 		return err
+	}
+	if err := limitMemory(); err != nil {
+		return fmt.Errorf("limiting its memory: %w", err)
 	}
 	if err := confine(); err != nil {
 		return fmt.Errorf("confining itself: %w", err)

@@ -17,8 +17,8 @@ func TestCertificatesStayValidAsTheClockMoves(t *testing.T) {
 	roots := x509.NewCertPool()
 	roots.AddCert(i.ca)
 	start := time.Now()
-	verified := func(host string, days time.Duration) string {
-		now := start.Add(days * 24 * time.Hour)
+	verified := func(host string, days int) string {
+		now := start.AddDate(0, 0, days)
 		issued, err := i.certificate(host, now)
 		harness.Must(t, err)
 		certificate, err := x509.ParseCertificate(issued.Certificate[0])

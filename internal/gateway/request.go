@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,10 +45,13 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
+	var cutting sync.WaitGroup
+	defer cutting.Wait()
 	f := &flow{allowed: x.allowed, cut: func() {
 		cancel()
-		// This also frees a handler that waits on a client that does not read.
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Millisecond))
+		// This frees a handler that waits on a client that does not read. Under
+		// HTTP/2 it waits for the connection, which may be waiting for the guard.
+		cutting.Go(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 	}}
 	ruling := g.guard.watch(f)
 	defer g.guard.unwatch(f)

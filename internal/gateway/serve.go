@@ -149,7 +149,7 @@ func (f *front) handshake(client *conn) {
 	_ = client.SetDeadline(time.Now().Add(handshakeTimeout))
 	if err := secure.Handshake(); err != nil {
 		// Clients also open spare connections and drop them, which is no fault.
-		if !errors.Is(err, errWrongName) && !errors.Is(err, io.EOF) {
+		if !errors.Is(err, errWrongName) && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
 			f.journal.refused(client.place, ipc.EgressHandshake)
 		}
 		client.Close()
