@@ -10,9 +10,12 @@ import (
 	"strings"
 )
 
-// maxReadings bounds the work spent on one path. A path with more readings
-// passes only under a rule that allows every path.
-const maxReadings = 64
+// These bound the work spent on one path. A path with more readings passes
+// only under a rule that allows every path.
+const (
+	maxReadings     = 64
+	maxReadingBytes = 64 << 10
+)
 
 // canonicalPath gives equivalent spellings of a path one form. It decodes the
 // escapes that cannot change the path's structure, keeps those that can, and
@@ -94,7 +97,7 @@ func pathReadings(path string) []string {
 				readings = append(readings, other)
 			}
 		}
-		if len(readings) > maxReadings {
+		if len(readings) > maxReadings || len(readings)*len(path) > maxReadingBytes {
 			return nil
 		}
 	}

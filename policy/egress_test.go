@@ -99,6 +99,16 @@ func TestEveryReadingOfAPathMustBeAllowed(t *testing.T) {
 	}
 }
 
+func TestPathWithTooManyReadingsNeedsARuleForEveryPath(t *testing.T) {
+	const tangle = "/a/b%2fc%5cd//e%2ef;g"
+	below, long := egressRules(t, "a.test/a/*"), getRequest(tangle+strings.Repeat("x", 8000))
+	harness.Equal(t, below.Allows(getRequest(tangle)), true)
+	harness.Equal(t, below.Allows(long), false)
+	harness.Equal(t, egressRules(t, "a.test").Allows(long), true)
+	harness.Equal(t, egressRules(t, "a.test/other").Touches(long), true)
+	harness.Equal(t, egressRules(t, "a.test/other").Touches(getRequest(tangle)), false)
+}
+
 func TestRuleMatchesSchemeHostPortAndMethod(t *testing.T) {
 	for text, want := range map[string]bool{
 		"a.test": true, "*.test": true, "GET,PUT a.test": true,
