@@ -58,10 +58,12 @@ build_image() {
 		>root/etc/systemd/network/eth0.network
 	install -D -m 600 key.pub root/root/.ssh/authorized_keys
 	echo "umwelt-vm $(<root/etc/ssh/ssh_host_ed25519_key.pub)" >known_hosts
+	mount -t proc proc root/proc
 	chroot root systemctl --quiet enable systemd-networkd
 	chroot root systemctl --quiet disable nginx
 	# Tests move the clock, which would set every timer off.
 	chroot root systemctl --quiet mask timers.target systemd-networkd-wait-online.service podman-auto-update.service
+	umount root/proc
 
 	cp root/boot/vmlinuz-* kernel
 	cp root/boot/initrd.img-* initrd
