@@ -33,9 +33,22 @@ func properties(ctx context.Context, unit string, names ...string) (map[string]s
 	return values, err
 }
 
+// sift counts how many of the three controllers that caps need are in a list,
+// and returns the others.
+func sift(list string) (needed int, others []string) {
+	all := strings.Fields(list)
+	others = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name == "cpu" || name == "memory" || name == "pids" })
+	return len(all) - len(others), others
+}
+
 func hasControllers(list string) bool {
-	names := strings.Fields(list)
-	return slices.Contains(names, "cpu") && slices.Contains(names, "memory") && slices.Contains(names, "pids")
+	needed, _ := sift(list)
+	return needed == 3
+}
+
+func delegates(manager map[string]string) bool {
+	disabled, _ := sift(manager["DisableControllers"])
+	return disabled == 0 && hasControllers(manager["DelegateControllers"])
 }
 
 // whyNoDelegation returns what no setting of systemd's can mend.
@@ -71,7 +84,7 @@ func (s *setup) resourceCaps(ctx context.Context) error {
 func (s *setup) delegate(ctx context.Context) error {
 	unit := fmt.Sprintf("user@%d.service", s.account.uid)
 	look := func() (map[string]string, error) {
-		return properties(ctx, unit, "DelegateControllers", "ActiveState", "ActiveEnterTimestamp", "NeedDaemonReload")
+		return properties(ctx, unit, "DelegateControllers", "DisableControllers", "ActiveState", "ActiveEnterTimestamp", "NeedDaemonReload")
 	}
 	manager, err := look()
 	if err == nil && manager["NeedDaemonReload"] == "yes" {
@@ -83,10 +96,14 @@ func (s *setup) delegate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if hasControllers(manager["DelegateControllers"]) {
+	if delegates(manager) {
 		s.say("ok", "resource caps: systemd delegates cpu, memory and pids to users")
 	} else {
-		if err := write(dropIn, dropInText); err != nil {
+		text := dropInText
+		if disabled, others := sift(manager["DisableControllers"]); disabled > 0 {
+			text += "DisableControllers=\nDisableControllers=" + strings.Join(others, " ") + "\n"
+		}
+		if err := write(dropIn, text); err != nil {
 			return err
 		}
 		s.say("changed", "resource caps: wrote %s, which delegates cpu, memory and pids to users", dropIn)
@@ -95,8 +112,8 @@ func (s *setup) delegate(ctx context.Context) error {
 		}
 		if manager, err = look(); err != nil {
 			return err
-		} else if !hasControllers(manager["DelegateControllers"]) {
-			return fmt.Errorf("another drop-in overrides %s\nhint: `systemctl cat %s` shows them in order; mend the last that sets Delegate", dropIn, unit)
+		} else if !delegates(manager) {
+			return fmt.Errorf("another drop-in overrides %s\nhint: `systemctl cat %s` shows them in order; mend the last that sets Delegate or DisableControllers", dropIn, unit)
 		}
 	}
 
