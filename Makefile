@@ -7,7 +7,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PROGRAMS := $(notdir $(wildcard cmd/*))
 STAMP := github.com/umwelt-dev/umwelt/internal/version.stamp
 
-.PHONY: build install uninstall demo test test-vm bench fuzz lint clean
+.PHONY: build install uninstall packages demo test test-vm bench fuzz lint clean
 
 # Without cgo the programs are static, which umwelt-init must be to run in any image.
 build:
@@ -23,6 +23,9 @@ install:
 
 uninstall:
 	rm -f $(foreach program,$(PROGRAMS),"$(DESTDIR)$(PREFIX)/bin/$(program)")
+
+packages:
+	packaging/build.sh
 
 demo: build
 	@scripts/deps.sh demo
