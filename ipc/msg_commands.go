@@ -63,18 +63,18 @@ type Output struct {
 	// Head starts at offset From.
 	From int64  `json:"from,omitempty"`
 	Head []byte `json:"head,omitempty"`
-	// Omitted bytes lie between Head and Tail.
-	Omitted int64  `json:"omitted,omitempty"`
-	Tail    []byte `json:"tail,omitempty"`
+	// Omitted bytes, starting at OmittedFrom, lie between Head and Tail.
+	OmittedFrom int64  `json:"omitted_from,omitempty"`
+	Omitted     int64  `json:"omitted,omitempty"`
+	Tail        []byte `json:"tail,omitempty"`
+	// End follows the stretch. Redaction changes lengths but no offset.
+	End int64 `json:"end,omitempty"`
 	// Total is how much the command has printed so far.
 	Total int64 `json:"total,omitempty"`
 	// Dropped bytes, starting at DroppedFrom, are no longer kept.
 	DroppedFrom int64 `json:"dropped_from,omitempty"`
 	Dropped     int64 `json:"dropped,omitempty"`
 }
-
-// End returns the offset that follows the stretch.
-func (o Output) End() int64 { return o.From + int64(len(o.Head)) + o.Omitted + int64(len(o.Tail)) }
 
 // RunRequest is a program with its arguments, which no shell interprets.
 type RunRequest struct {

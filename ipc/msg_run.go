@@ -9,7 +9,7 @@ const (
 	Hold Op[None, RunInfo] = "hold"
 	// Up is a hold that outlasts the connection.
 	Up Op[UpRequest, RunInfo] = "up"
-	// Down ends the run, whoever holds it, and replies when it is gone.
+	// Down lets go of another host's run. SIGTERM to sandboxd ends a local one.
 	Down Op[None, None] = "down"
 	// ReleaseAgents drops the agents' holds, and replies when the run has
 	// ended or something else is known to hold it.
@@ -17,6 +17,33 @@ const (
 	// GetStatus starts nothing.
 	GetStatus Op[None, Status] = "status"
 )
+
+// A Role is a kind of client. Each has a socket of its own at sandboxd, and a
+// table of its own.
+type Role string
+
+// The roles.
+const (
+	RolePerson Role = "person"
+	RoleAgent  Role = "agent"
+	RoleRelay  Role = "relay"
+)
+
+// Socket returns the name of the role's socket in a project's runtime directory.
+func (r Role) Socket() string { return string(r) + ".sock" }
+
+// RemoteSocket is where the role's calls to other hosts go. It is apart from
+// [Role.Socket] so that such a call can never reach the local sandbox.
+func (r Role) RemoteSocket() string { return string(r) + "-remote.sock" }
+
+// Route is the first call on a [Role.RemoteSocket]. It names the host that all
+// the later ones go to.
+const Route Op[RouteRequest, None] = "route"
+
+// RouteRequest names one of the user's [hosts].
+type RouteRequest struct {
+	Host string `json:"host"`
+}
 
 // Event is something that a call reports before its reply. One field is set.
 type Event struct {
@@ -54,11 +81,28 @@ type Status struct {
 	Mounts []Mount `json:"mounts"`
 	// Widenings is everything that stands between this sandbox and a closed one.
 	Widenings []Widening `json:"widenings"`
+	// Saved, when there is no run, lists the widenings that the next will have.
+	Saved     []string   `json:"saved,omitempty"`
 	Questions []Question `json:"questions"`
 	Jobs      []Job      `json:"jobs"`
 	// Changed lists the files, changed during this run, that the host may execute.
-	Changed  []string `json:"changed"`
-	Warnings []string `json:"warnings"`
+	Changed []string  `json:"changed"`
+	Blocked []Blocked `json:"blocked"`
+	// Credentials, Actions and Hosts are what can be asked for.
+	Credentials []CredentialOffer `json:"credentials"`
+	Actions     []Action          `json:"actions"`
+	Hosts       []string          `json:"hosts"`
+	Warnings    []string          `json:"warnings"`
+}
+
+// CredentialOffer describes a credential, without its secret.
+type CredentialOffer struct {
+	Name     string   `json:"name"`
+	Env      string   `json:"env"`
+	Audience []string `json:"audience"`
+	Active   bool     `json:"active"`
+	// Fault is why its secret could not be read when last tried.
+	Fault string `json:"fault,omitempty"`
 }
 
 // Holders counts what keeps a run open.
@@ -66,6 +110,7 @@ type Holders struct {
 	Up       bool `json:"up"`
 	Agents   int  `json:"agents"`
 	Commands int  `json:"commands"`
+	Relays   int  `json:"relays"`
 }
 
 // Caps are a run's resource limits. Tmp always binds; the others only when

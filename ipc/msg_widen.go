@@ -7,8 +7,11 @@ import "time"
 // its own answer.
 const (
 	Grant  Op[GrantRequest, Widening]  = "grant"
+	Egress Op[EgressRequest, Widening] = "egress"
 	Expose Op[ExposeRequest, Widening] = "expose"
 	Revoke Op[RevokeRequest, Revoked]  = "revoke"
+	// HostAction runs one of hostactd's actions. It needs no run.
+	HostAction Op[HostActionRequest, ActionResult] = "host-action"
 
 	// Answer decides a question. An agent's connection may answer only the
 	// questions that it raised.
@@ -36,6 +39,20 @@ type GrantRequest struct {
 	Terms
 }
 
+// EgressRequest asks for egress rules, and perhaps for a credential to go with
+// them.
+type EgressRequest struct {
+	Rules      []string `json:"rules"`
+	Credential string   `json:"credential,omitempty"`
+	Terms
+}
+
+// HostActionRequest asks for one run of an action.
+type HostActionRequest struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason,omitempty"`
+}
+
 // ExposeRequest asks for a port of the sandbox on the host's loopback.
 type ExposeRequest struct {
 	Port int `json:"port"`
@@ -49,6 +66,9 @@ type WideningKind string
 const (
 	KindGrant  WideningKind = "grant"
 	KindExpose WideningKind = "expose"
+	KindEgress WideningKind = "egress"
+	// KindAction is in logs only: an action is over once it has run.
+	KindAction WideningKind = "action"
 )
 
 // Widening is one move of the wall that is in force.
@@ -60,10 +80,12 @@ type Widening struct {
 	Expires time.Time `json:"expires,omitzero"`
 	Saved   bool      `json:"saved,omitempty"`
 
-	Path     string `json:"path,omitempty"`
-	Writable bool   `json:"writable,omitempty"`
-	Port     int    `json:"port,omitempty"`
-	URL      string `json:"url,omitempty"`
+	Path       string   `json:"path,omitempty"`
+	Writable   bool     `json:"writable,omitempty"`
+	Rules      []string `json:"rules,omitempty"`
+	Credential string   `json:"credential,omitempty"`
+	Port       int      `json:"port,omitempty"`
+	URL        string   `json:"url,omitempty"`
 }
 
 // RevokeRequest names a widening.

@@ -36,8 +36,8 @@ type View struct {
 	Pins, Hides []string
 }
 
-// Access decides what the sandbox may do with path.
-func (v View) Access(path string) Access { return v.index().access(path) }
+// Access returns the function that decides what the sandbox may do with a path.
+func (v View) Access() func(path string) Access { return v.index().access }
 
 // Layer is a path where the sandbox needs a mount.
 type Layer struct {

@@ -74,14 +74,14 @@ func (t *transcript) summary() ipc.Output {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	out := t.extent()
-	out.Head = t.bytes(0, ipc.MaxText)
+	out.Head, out.End = t.bytes(0, ipc.MaxText), t.total
 	if int64(len(out.Head)) == t.total && bytes.Count(out.Head, newline) <= ipc.MaxTextLines {
 		return out
 	}
 	out.Head = leading(out.Head, ipc.MaxText/3, ipc.MaxTextLines/3)
 	out.Tail = t.bytes(max(t.total-ipc.MaxText, int64(len(out.Head))), ipc.MaxText)
 	out.Tail = trailing(out.Tail, ipc.MaxText*2/3, ipc.MaxTextLines*2/3)
-	out.Omitted = t.total - int64(len(out.Head)+len(out.Tail))
+	out.OmittedFrom, out.Omitted = int64(len(out.Head)), t.total-int64(len(out.Head)+len(out.Tail))
 	return out
 }
 
@@ -96,6 +96,7 @@ func (t *transcript) page(offset int64) ipc.Output {
 		out.From = max(out.From, out.DroppedFrom+out.Dropped)
 	}
 	out.Head = leading(t.bytes(out.From, ipc.MaxText+1), ipc.MaxText, ipc.MaxTextLines)
+	out.End = out.From + int64(len(out.Head))
 	return out
 }
 

@@ -31,12 +31,17 @@ const (
 	Allowed Event = "allowed"
 	Failed  Event = "failed"
 	Saved   Event = "saved"
-	// Ended closes an Allowed, by revocation, by its ttl or with the run.
+	// Ended closes an Allowed: by revocation, by its ttl, with the run, or with
+	// an action's outcome.
 	Ended Event = "ended"
 	// Changed is a file that the host may execute; Restored is a pin.
 	Changed  Event = "changed"
 	Restored Event = "restored"
 	Trusted  Event = "trusted"
+	// Sent is a call to another host, logged before it leaves. Returned is how
+	// it ended.
+	Sent     Event = "sent"
+	Returned Event = "returned"
 )
 
 // AuditRecord is one line of audit.jsonl.
@@ -47,6 +52,8 @@ type AuditRecord struct {
 	// ID is the same in every record of one request.
 	ID   string `json:"id,omitempty"`
 	Kind string `json:"kind,omitempty"`
+	// Host is set for a call to another host.
+	Host string `json:"host,omitempty"`
 	// What is the exact operation and its resolved resource.
 	What string `json:"what,omitempty"`
 	// By is who asked: "agent", "person", "relay" or "config".

@@ -11,8 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/umwelt-dev/umwelt/internal/host"
 	"github.com/umwelt-dev/umwelt/internal/safefile"
 	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/ipc"
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
@@ -33,15 +35,20 @@ type Config struct {
 }
 
 // Load reads the configuration, and checks that the workspace may be one.
-func (p Project) Load() (c Config, err error) {
+func (p Project) Load() (Config, error) {
+	accepted, err := p.Accepted()
+	if err != nil {
+		return Config{}, err
+	}
+	return p.LoadWith(accepted)
+}
+
+// LoadWith is [Project.Load] as it would be with another copy accepted.
+func (p Project) LoadWith(accepted Copy) (c Config, err error) {
 	if c.Floor, err = LoadFloor(); err != nil {
 		return c, err
 	}
 	if c.User, err = p.LoadUser(); err != nil {
-		return c, err
-	}
-	accepted, err := p.Accepted()
-	if err != nil {
 		return c, err
 	}
 	c.Project = accepted.Project
@@ -85,6 +92,31 @@ func (p Project) check(c *Config) error {
 		}
 	}
 	return nil
+}
+
+// Refusals lists the project's entries that policy would not apply.
+func (c Config) Refusals() (refusals []error) {
+	for _, grant := range c.Project.Grants {
+		refusals = append(refusals, c.Paths.CheckGrant(grant.Path, grant.Mode))
+	}
+	for _, port := range c.Project.Expose {
+		refusals = append(refusals, c.Floor.CheckExpose(int(port)))
+	}
+	for _, rule := range c.Project.Egress {
+		refusals = append(refusals, c.Floor.CheckEgress([]policy.Rule{rule}))
+	}
+	return slices.DeleteFunc(refusals, func(err error) bool { return err == nil })
+}
+
+// Caps returns the caps that a run would have, and why none can start if the
+// floor requires caps that this host cannot enforce.
+func (c Config) Caps() (ipc.Caps, error) {
+	limits, err := c.Sandbox.Limits, host.CheckDelegation()
+	caps := ipc.Caps{Enforced: err == nil, Memory: int64(limits.Memory), Pids: limits.Pids, CPUs: limits.CPUs, Tmp: int64(limits.Tmp)}
+	if !c.Floor.RequireResourceCaps {
+		err = nil
+	}
+	return caps, err
 }
 
 // Finder looks for host programs outside every workspace that an agent has had.

@@ -27,6 +27,12 @@ func Difference(before, after Copy) []string {
 	return lines
 }
 
+// Widenings lists the copy's entries that move the wall.
+func (c Copy) Widenings() []string {
+	p := c.Project
+	return settings(policy.Project{Grants: p.Grants, Egress: p.Egress, Credentials: p.Credentials, Expose: p.Expose})
+}
+
 // settings spells out a project's file, one setting to a line.
 func settings(p policy.Project) []string {
 	var lines []string

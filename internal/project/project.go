@@ -42,8 +42,8 @@ func Find(dir string) (Project, error) {
 		return Project{}, fmt.Errorf("cannot look for a project in %q: %w", dir, err)
 	}
 	for dir := start; !policy.Within(dirs.RealHome, dir); dir = filepath.Dir(dir) {
-		if exists(filepath.Join(dir, FileName)) || exists(filepath.Join(dir, ".git")) {
-			return dirs.Project(dir), nil
+		if p := dirs.Project(dir); p.IsMarked() {
+			return p, nil
 		}
 	}
 	return dirs.Project(start), nil
@@ -60,6 +60,11 @@ func At(dir string) (Project, error) {
 		return Project{}, fmt.Errorf("the workspace %q is not the absolute path of a directory", dir)
 	}
 	return dirs.Project(workspace), nil
+}
+
+// IsMarked reports whether the workspace holds .umwelt.toml or .git.
+func (p Project) IsMarked() bool {
+	return exists(p.File()) || exists(filepath.Join(p.Workspace, ".git"))
 }
 
 func exists(path string) bool {
@@ -82,9 +87,6 @@ func (p Project) File() string { return filepath.Join(p.Workspace, FileName) }
 // StateDir holds the project's logs and its accepted configuration.
 func (p Project) StateDir() string { return filepath.Join(p.State, "projects", p.ID) }
 
-// CacheDir backs the project's `cache` paths.
-func (p Project) CacheDir() string { return filepath.Join(p.Cache, p.ID) }
-
 // RuntimeDir holds the project's sockets and locks. It is created, for the
 // user alone, if need be.
 func (p Project) RuntimeDir() (string, error) {
@@ -92,9 +94,12 @@ func (p Project) RuntimeDir() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(runtime, "umwelt", p.ID)
+	dir := p.RuntimeDirIn(runtime)
 	return dir, os.MkdirAll(dir, 0o700)
 }
+
+// RuntimeDirIn is where [Project.RuntimeDir] lies in the user's.
+func (p Project) RuntimeDirIn(runtime string) string { return filepath.Join(runtime, "umwelt", p.ID) }
 
 // Register creates the state directory, and records the workspace and the
 // runtime directory for other commands to find.

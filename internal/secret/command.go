@@ -73,7 +73,7 @@ func locate(argv []string, finder spawn.Finder) (string, error) {
 	}
 	for i, arg := range argv[1:] {
 		// The command runs in "/", so that is where a relative path starts.
-		if _, err := resolve("/"+arg, finder.Untrusted); errors.Is(err, errUntrusted) {
+		if _, err := resolve("/"+arg, finder.Untrusted); errors.Is(err, spawn.ErrUntrusted) {
 			return "", fmt.Errorf("argument %d: %w", i+1, err)
 		}
 	}

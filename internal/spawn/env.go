@@ -84,6 +84,16 @@ func (p Policy) Env(layers ...map[string]string) (Env, error) {
 	return env, nil
 }
 
+// With returns e with more variables, which override its own.
+func (e Env) With(more map[string]string) (Env, error) {
+	vars := map[string]string{}
+	for _, entry := range e.vars {
+		name, value, _ := strings.Cut(entry, "=")
+		vars[name] = value
+	}
+	return Closed.Env(vars, more)
+}
+
 // Get returns a variable's value, or "".
 func (e Env) Get(name string) string {
 	for _, entry := range e.vars {

@@ -39,7 +39,7 @@ type Finder struct {
 func (f Finder) Path() string {
 	var dirs []string
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), systemDirs...) {
-		if filepath.IsAbs(dir) && !slices.Contains(dirs, dir) && f.trusts(dir) {
+		if filepath.IsAbs(dir) && !slices.Contains(dirs, dir) && f.Trusts(dir) {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -50,7 +50,7 @@ func (f Finder) Path() string {
 func (f Finder) Find(name string) (string, error) {
 	for _, dir := range filepath.SplitList(f.Path()) {
 		path := filepath.Join(dir, name)
-		if _, err := exec.LookPath(path); err == nil && f.trusts(path) {
+		if _, err := exec.LookPath(path); err == nil && f.Trusts(path) {
 			return path, nil
 		}
 	}
@@ -60,29 +60,43 @@ func (f Finder) Find(name string) (string, error) {
 // maxLinks is the kernel's limit on the links followed in one path.
 const maxLinks = 40
 
-// trusts resolves path one name at a time, as the kernel does, and refuses it
-// if any step lands in an untrusted directory. Where it ends is not enough: a
-// link on the way, such as a virtualenv's python, can be repointed at any time.
-func (f Finder) trusts(path string) bool {
+// ErrUntrusted means that a path leads through a place that an agent can write.
+var ErrUntrusted = errors.New("an agent can write there")
+
+// Trusts reports whether path exists, and is out of every agent's reach.
+func (f Finder) Trusts(path string) bool {
+	_, err := f.Resolve(path)
+	return err == nil
+}
+
+// Resolve follows an absolute path one name at a time, as the kernel does, and
+// refuses it if any step lands in an untrusted directory. Where it ends is not
+// enough: a link on the way, such as a virtualenv's python, can be repointed
+// at any time. No agent can change a path that passes, so it stays good.
+func (f Finder) Resolve(path string) (string, error) {
 	at, names := "/", strings.Split(path, "/")
 	for links := 0; len(names) > 0; {
 		next := filepath.Join(at, names[0])
 		names = names[1:]
-		if slices.ContainsFunc(f.Untrusted, func(dir string) bool { return strings.HasPrefix(next+"/", dir+"/") }) {
-			return false
+		for _, dir := range f.Untrusted {
+			if strings.HasPrefix(next+"/", strings.TrimSuffix(dir, "/")+"/") {
+				return "", fmt.Errorf("the path leads into %.200q, and %w", dir, ErrUntrusted)
+			}
 		}
 		target, err := os.Readlink(next)
 		if errors.Is(err, syscall.EINVAL) { // it exists, and is no link
 			at = next
 			continue
+		} else if err != nil {
+			return "", err
 		}
-		if links++; err != nil || links > maxLinks {
-			return false
+		if links++; links > maxLinks {
+			return "", syscall.ELOOP
 		}
 		if filepath.IsAbs(target) {
 			at = "/"
 		}
 		names = append(strings.Split(target, "/"), names...)
 	}
-	return true
+	return at, nil
 }

@@ -2,9 +2,11 @@
 package text
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 )
 
 // Line escapes whatever could move a terminal's cursor, reorder what is shown
@@ -42,4 +44,20 @@ func Brief(s string, limit int) string {
 		return string(runes[:limit]) + "…"
 	}
 	return string(runes)
+}
+
+// JSON escapes the characters that encoded JSON may hold as they are, but that
+// [Line] would not pass. The value stays the same.
+func JSON(encoded string) string {
+	var b strings.Builder
+	for _, r := range encoded {
+		if unicode.IsGraphic(r) || r == '\n' {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
 }

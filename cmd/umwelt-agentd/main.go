@@ -1,0 +1,36 @@
+// Command umwelt-agentd serves umwelt's tools over MCP, on its standard streams.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/umwelt-dev/umwelt/internal/agentd"
+	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/internal/version"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "umwelt-agentd:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	// The harness's environment holds its provider keys. They go before all else.
+	if err := spawn.Scrub(spawn.Host); err != nil {
+		return err
+	}
+	if err := spawn.Undumpable(); err != nil {
+		return err
+	}
+	switch args := os.Args[1:]; {
+	case len(args) == 0:
+		return agentd.Run(os.Stdin, os.Stdout)
+	case len(args) == 1 && args[0] == "--version":
+		fmt.Println("umwelt-agentd", version.String())
+		return nil
+	}
+	return fmt.Errorf("an MCP client starts this program in the project's directory, with no arguments\nhint: `umwelt install opencode` sets that up")
+}

@@ -1,0 +1,84 @@
+// Package agentd offers umwelt's tools to a model over MCP, and carries
+// sandboxd's questions to the person. It decides nothing.
+package agentd
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/umwelt-dev/umwelt/internal/client"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/version"
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+type agent struct {
+	project project.Project
+	// noProject is why there is none. The model is told with each call, since
+	// a server that fails to start is only reported as missing.
+	noProject error
+
+	mu       sync.Mutex
+	sessions map[string]*client.Session // by host; "" is this machine
+	forms    map[string]*openForm       // by request state
+}
+
+// Run serves one MCP client until it leaves. Nothing is started before the
+// first call, so `initialize` is answered at once.
+func Run(in io.Reader, out io.Writer) error {
+	a := &agent{sessions: map[string]*client.Session{}, forms: map[string]*openForm{}}
+	a.project, a.noProject = project.Find(".")
+
+	server := mcp.NewServer(&mcp.Implementation{Name: "umwelt", Version: version.String()}, &mcp.ServerOptions{
+		Instructions: a.instructions(),
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	})
+	a.addCommandTools(server)
+	a.addFileTools(server)
+	a.addWallTools(server)
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	// The server would wait for calls in progress, which may run for hours.
+	// Exiting cancels them.
+	done := make(chan error, 1)
+	go func() { done <- server.Run(context.Background(), newTransport(in, out, stop)) }()
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-done:
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	}
+}
+
+func (a *agent) session(host string) (*client.Session, error) {
+	if a.noProject != nil {
+		return nil, a.noProject
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if s := a.sessions[host]; s != nil {
+		return s, nil
+	}
+	if host != "" {
+		user, err := a.project.LoadUser()
+		if err == nil {
+			_, err = policy.FindHost(user, host)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	a.sessions[host] = client.NewSession(a.project, ipc.RoleAgent, host)
+	return a.sessions[host], nil
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/internal/client"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/text"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+func (a *app) approveCommand() *cobra.Command {
+	var save bool
+	cmd := &cobra.Command{
+		Use:   "approve [ID]",
+		Short: "Answer an agent's questions",
+		Long: `Allow the request with that id; ` + "`umwelt status`" + ` lists them. With no id, wait for
+questions and prompt for each. This is for MCP clients that show no form. A
+question that nobody answers within two minutes is denied.`,
+		Args: takes(cobra.MaximumNArgs(1)),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
+			switch {
+			case len(args) == 0:
+				return promptForQuestions(ctx, p)
+			case save:
+				return answer(ctx, p, args[0], ipc.Save)
+			}
+			return answer(ctx, p, args[0], ipc.Allow)
+		}),
+	}
+	cmd.Flags().BoolVar(&save, "save", false, "also keep it for later runs, in .umwelt.toml")
+	return cmd
+}
+
+func (a *app) denyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "deny ID",
+		Short: "Deny an agent's request",
+		Args:  takes(cobra.ExactArgs(1)),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
+			return answer(ctx, p, args[0], ipc.Deny)
+		}),
+	}
+}
+
+func answer(ctx context.Context, p project.Project, id string, decision ipc.Decision) error {
+	_, err := call(ctx, p, "", ipc.Answer, ipc.AnswerRequest{ID: id, Decision: decision})
+	return err
+}
+
+// promptForQuestions goes on from one run to the next, until input ends.
+func promptForQuestions(ctx context.Context, p project.Project) error {
+	const pause = 200 * time.Millisecond
+	warn(fmt.Sprintf("waiting for questions from the agent in %q; Ctrl-C stops", p.Workspace))
+	for {
+		questions, err := callIfRunning(ctx, p, ipc.Questions, ipc.None{})
+		if err != nil && !errors.Is(err, client.ErrNotRunning) && !errors.Is(err, ipc.ErrLost) && !errors.Is(err, ipc.ErrNotStarted) {
+			return err
+		}
+		if len(questions) == 0 {
+			time.Sleep(pause)
+			continue
+		}
+		q, choices := questions[0], "Allow? [y/N]"
+		if q.CanSave {
+			choices = "Allow? (s also saves it for later runs) [y/s/N]"
+		}
+		fmt.Printf("\n%s\n", text.Block(q.Text))
+		reply, err := prompt(choices)
+		if err != nil {
+			return nil //nolint:nilerr // the person has left, and silence will deny it
+		}
+		decision := ipc.Deny
+		if isYes(reply) || reply == "allow" {
+			decision = ipc.Allow
+		} else if reply == "s" || reply == "save" {
+			decision = ipc.Save
+		}
+		if err := answer(ctx, p, q.ID, decision); err != nil {
+			warn(err.Error())
+		}
+	}
+}
+
+var stdin = bufio.NewReader(os.Stdin)
+
+// prompt reads one answer, in lower case. What was typed before the question
+// appeared is no answer to it.
+func prompt(question string) (string, error) {
+	_ = unix.IoctlSetInt(unix.Stdin, unix.TCFLSH, unix.TCIFLUSH)
+	fmt.Fprint(os.Stderr, question, " ")
+	line, err := stdin.ReadString('\n')
+	return strings.ToLower(strings.TrimSpace(line)), err
+}
+
+func isYes(reply string) bool { return reply == "y" || reply == "yes" }

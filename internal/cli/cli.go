@@ -1,0 +1,199 @@
+// Package cli is the umwelt command. Results go to standard output and
+// diagnostics to standard error, and whatever an agent may have written is
+// escaped on its way to either.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-dev/umwelt/internal/client"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/text"
+	"github.com/umwelt-dev/umwelt/internal/version"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// Exit statuses of umwelt's own.
+const (
+	exitFailure = 1
+	// exitNotRun stands in for exitFailure where 1 could be the command's.
+	exitNotRun = 125
+)
+
+// passesStatus marks the commands that exit with another program's status.
+const passesStatus = "passes-status"
+
+// exitStatus ends umwelt with a status and no message.
+type exitStatus int
+
+func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+// app holds the flags that commands share.
+type app struct {
+	dir  string
+	host string
+	json bool
+}
+
+// Main runs the command line and returns the exit status.
+func Main() int {
+	cmd, err := Root().ExecuteContextC(context.Background())
+	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+		return int(status)
+	}
+	warn(err.Error())
+	if cmd.Annotations[passesStatus] != "" {
+		return exitNotRun
+	}
+	return exitFailure
+}
+
+// Root returns the tree of commands.
+func Root() *cobra.Command {
+	a := new(app)
+	root := &cobra.Command{
+		Use:   "umwelt",
+		Short: "A sandbox around an LLM agent's shell",
+		Long: `umwelt keeps an agent's commands and files in one rootless podman container per
+project, closed by default. When the agent needs more it asks, you decide, and
+the move is logged.
+
+The project is the nearest directory at or above the current one that holds
+.umwelt.toml or .git. umwelt exits 0 on success and 1 on failure; run, shell and
+action exit with the command's own status, or 125 if umwelt failed.`,
+		Example:       "  umwelt install opencode\n  cd ~/src/app && umwelt opencode",
+		Version:       version.String(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		// So that -C may stand before a command that parses no flags.
+		TraverseChildren: true,
+		Args:             cobra.ArbitraryArgs,
+		RunE:             helpOrUnknown,
+	}
+	root.PersistentFlags().StringVarP(&a.dir, "directory", "C", ".", "look for the project from `DIR`")
+	root.SetFlagErrorFunc(usageError)
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Work:", []*cobra.Command{a.opencodeCommand(), a.runCommand(), a.shellCommand(), a.jobCommand()}},
+		{"Runs:", []*cobra.Command{a.upCommand(), a.downCommand(), a.restartCommand(), a.statusCommand(), a.lsCommand(), a.cleanCommand()}},
+		{"The wall:", []*cobra.Command{
+			a.grantCommand(), a.egressCommand(), a.exposeCommand(), a.revokeCommand(), a.actionCommand(),
+			a.approveCommand(), a.denyCommand(), a.logCommand(),
+		}},
+		{"Set-up:", []*cobra.Command{
+			a.installCommand(), a.uninstallCommand(), a.initCommand(), a.trustCommand(), a.doctorCommand(), a.setupCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	return root
+}
+
+func helpOrUnknown(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return usageError(cmd, fmt.Errorf("there is no command %q", args[0]))
+	}
+	return cmd.Help()
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nhint: see `%s --help`", err, cmd.CommandPath())
+}
+
+// takes adds a next step to cobra's complaint about arguments.
+func takes(checks ...cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := cobra.MatchAll(checks...)(cmd, args); err != nil {
+			return fmt.Errorf("%w\nhint: the form is `%s`", err, cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// inProject makes a command's RunE from a function that needs the project.
+func (a *app) inProject(run func(context.Context, project.Project, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		p, err := project.Find(a.dir)
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), p, args)
+	}
+}
+
+func (a *app) withHost(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&a.host, "host", "", "act in the sandbox of the remote host `NAME`")
+	return cmd
+}
+
+func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return cmd
+}
+
+// call makes one call on a connection of its own, and holds no run.
+func call[Request, Reply any](ctx context.Context, p project.Project, host string, op ipc.Op[Request, Reply], req Request) (Reply, error) {
+	session := client.NewSession(p, ipc.RolePerson, host)
+	defer session.Close()
+	return client.Call(ctx, session, client.AsItIs, op, req, ipc.Listener{Event: showNotice})
+}
+
+// callIfRunning is call for an operation that means nothing without a
+// sandboxd. With none it returns [client.ErrNotRunning].
+func callIfRunning[Request, Reply any](ctx context.Context, p project.Project, op ipc.Op[Request, Reply], req Request) (reply Reply, err error) {
+	conn, err := client.Join(p, ipc.RolePerson.Socket())
+	if err != nil {
+		return reply, err
+	}
+	defer conn.Close()
+	return op.Call(ctx, conn, req)
+}
+
+func showNotice(e ipc.Event) {
+	if e.Notice != "" {
+		warn(e.Notice)
+	}
+}
+
+// warn prints a diagnostic.
+func warn(message string) {
+	for line := range strings.SplitSeq(message, "\n") {
+		fmt.Fprintln(os.Stderr, "umwelt:", text.Line(line))
+	}
+}
+
+// printJSON also escapes what JSON allows but a terminal would act on.
+func printJSON[T any](v T) error {
+	data, err := json.MarshalIndent(v, "", "  ")
+	if err == nil {
+		fmt.Println(text.JSON(string(data)))
+	}
+	return err
+}
+
+// printList prints items as JSON, or a line for each.
+func printList[T any](a *app, items []T, line func(T) string, none string) error {
+	if a.json {
+		return printJSON(append([]T{}, items...))
+	}
+	for _, item := range items {
+		fmt.Println(line(item))
+	}
+	if len(items) == 0 {
+		warn(none)
+	}
+	return nil
+}

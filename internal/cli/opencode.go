@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-dev/umwelt/internal/host"
+	"github.com/umwelt-dev/umwelt/internal/opencode"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+func opencodeSetup(dirs project.Dirs, finder spawn.Finder, out *os.File) (opencode.Setup, error) {
+	agentd, err := spawn.Sibling("umwelt-agentd")
+	return opencode.Setup{Finder: finder, Agentd: agentd, StateDir: dirs.State, Out: out}, err
+}
+
+// forOpenCode completes install or uninstall, which belong to no project.
+func forOpenCode(cmd *cobra.Command, do func(opencode.Setup, context.Context) error) *cobra.Command {
+	cmd.ValidArgs = []string{"opencode"}
+	cmd.Args = takes(cobra.ExactArgs(1), cobra.OnlyValidArgs)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dirs, err := project.UserDirs()
+		if err != nil {
+			return err
+		}
+		setup, err := opencodeSetup(dirs, dirs.Finder(), os.Stdout)
+		if err != nil {
+			return err
+		}
+		return do(setup, cmd.Context())
+	}
+	return cmd
+}
+
+func (a *app) installCommand() *cobra.Command {
+	return forOpenCode(&cobra.Command{
+		Use:   "install opencode",
+		Short: "Confine OpenCode to umwelt's tools",
+		Long: `Add umwelt's MCP server and a policy to your OpenCode configuration, so that the
+model gets umwelt's tools and no others that act on this machine. It applies to
+every project, keeps your settings and comments, and names what it switches off.`,
+	}, opencode.Setup.Install)
+}
+
+func (a *app) uninstallCommand() *cobra.Command {
+	return forOpenCode(&cobra.Command{
+		Use:   "uninstall opencode",
+		Short: "Take back what install added",
+	}, opencode.Setup.Uninstall)
+}
+
+func (a *app) opencodeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "opencode [ARG]...",
+		Short: "Check the installed policy, then start OpenCode",
+		Long: `Check that OpenCode has loaded umwelt's policy, then start it at the root of the
+workspace with the given arguments. Quitting it ends the run, unless something
+else holds that. It exits with OpenCode's status.`,
+		Example:            "  umwelt opencode\n  umwelt opencode run 'fix the failing test'",
+		DisableFlagParsing: true,
+		RunE:               a.inProject(launchOpenCode),
+	}
+}
+
+func launchOpenCode(ctx context.Context, p project.Project, args []string) error {
+	if err := host.CheckUser(); err != nil {
+		return err
+	}
+	if err := offerTrust(ctx, p); err != nil {
+		return err
+	}
+	config, err := p.Load()
+	if err != nil {
+		return err
+	}
+	// Better said here than to the model, at its first call.
+	if _, err := config.Caps(); err != nil {
+		return err
+	}
+	setup, err := opencodeSetup(p.Dirs, config.Finder, os.Stderr)
+	if err != nil {
+		return err
+	}
+	launcher, err := p.ShareLock(project.LauncherLock)
+	if err != nil {
+		return err
+	}
+	code, err := setup.Launch(ctx, p.Workspace, args)
+
+	// sandboxd notices the last launcher's going by itself. Telling it as well
+	// means that the run is over when this command is.
+	launcher.Close()
+	if last, err := p.TryLock(project.LauncherLock); err == nil {
+		defer last.Close()
+		_, _ = callIfRunning(ctx, p, ipc.ReleaseAgents, ipc.None{})
+	}
+	if err != nil {
+		return err
+	}
+	return exitStatus(code)
+}

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/umwelt-dev/umwelt/internal/client"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [--host NAME] -- COMMAND [ARG]...",
+		Short: "Run a command in the sandbox",
+		Long: `Run a command in the sandbox, in the current directory, with its own streams and
+exit status. No shell reads the arguments. It exits 125 if umwelt itself failed,
+126 if the command cannot be executed, and 127 if it is not found.`,
+		Example:               "  umwelt run -- make test\n  umwelt run -- sh -c 'ls ~'",
+		Args:                  takes(cobra.MinimumNArgs(1)),
+		Annotations:           map[string]string{passesStatus: "yes"},
+		DisableFlagsInUseLine: true,
+		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
+			var req ipc.RunRequest
+			for _, arg := range args {
+				req.Argv = append(req.Argv, []byte(arg))
+			}
+			return a.attach(ctx, p, req)
+		}),
+	}
+	cmd.Flags().SetInterspersed(false)
+	return a.withHost(cmd)
+}
+
+func (a *app) shellCommand() *cobra.Command {
+	return a.withHost(&cobra.Command{
+		Use:         "shell",
+		Short:       "Open an interactive shell in the sandbox",
+		Long:        "Open a shell in the sandbox, on a terminal that is allocated inside it.",
+		Args:        takes(cobra.NoArgs),
+		Annotations: map[string]string{passesStatus: "yes"},
+		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
+			var req ipc.RunRequest
+			if term.IsTerminal(syscall.Stdin) {
+				req.Terminal = &ipc.Terminal{Type: cmp.Or(os.Getenv("TERM"), "xterm"), Size: terminalSize()}
+			}
+			return a.attach(ctx, p, req)
+		}),
+	})
+}
+
+func terminalSize() ipc.TerminalSize {
+	columns, rows, _ := term.GetSize(syscall.Stdin)
+	return ipc.TerminalSize{Rows: uint16(rows), Columns: uint16(columns)}
+}
+
+// attach runs a program in the sandbox as if it were this process. Only bytes
+// cross the wall, never this process's descriptors.
+func (a *app) attach(ctx context.Context, p project.Project, req ipc.RunRequest) error {
+	if a.host == "" {
+		if err := offerTrust(ctx, p); err != nil {
+			return err
+		}
+		dir, _ := filepath.Abs(a.dir)
+		req.Dir = project.Resolve(dir)
+	}
+	session := client.NewSession(p, ipc.RolePerson, a.host)
+	defer session.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	restore := func() {}
+	defer func() { restore() }()
+	exit, err := client.Call(ctx, session, client.Running, ipc.Run, req, ipc.Listener{
+		Stdout: os.Stdout,
+		Stderr: os.Stderr,
+		Event: func(e ipc.Event) {
+			restore() // notices come only before the start and after the end
+			showNotice(e)
+			if e.Started == "" {
+				return
+			}
+			if req.Terminal != nil {
+				if cooked, err := term.MakeRaw(syscall.Stdin); err == nil {
+					restore = func() { _ = term.Restore(syscall.Stdin, cooked) }
+				}
+			}
+			forwardSignals(ctx, session, e.Started, req.Terminal != nil)
+			go forwardInput(ctx, session, e.Started)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return exitStatus(exit.Code)
+}
+
+// forwardInput ends with the process, since a read of stdin cannot be cancelled.
+func forwardInput(ctx context.Context, session *client.Session, id string) {
+	signal.Ignore(syscall.SIGTTIN) // in the background, the terminal reads as empty
+	buf := make([]byte, 256<<10)
+	for {
+		n, err := os.Stdin.Read(buf)
+		input := ipc.InputRequest{ID: id, Data: buf[:n], EOF: err != nil}
+		if _, err := client.Call(ctx, session, client.AsItIs, ipc.Input, input, ipc.Listener{}); err != nil || input.EOF {
+			return
+		}
+	}
+}
+
+func forwardSignals(ctx context.Context, session *client.Session, id string, terminal bool) {
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGWINCH)
+	go func() {
+		defer signal.Stop(signals)
+		for {
+			control := ipc.ControlRequest{ID: id}
+			select {
+			case <-ctx.Done():
+				return
+			case sig := <-signals:
+				switch {
+				case sig == syscall.SIGWINCH:
+					control.Size = new(terminalSize())
+				case terminal:
+					control.Signal = int(syscall.SIGHUP) // an interactive shell ignores the others
+				default:
+					control.Signal = int(sig.(syscall.Signal))
+				}
+			}
+			_, _ = client.Call(ctx, session, client.AsItIs, ipc.Control, control, ipc.Listener{})
+		}
+	}()
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-dev/umwelt/internal/client"
+	"github.com/umwelt-dev/umwelt/internal/host"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/report"
+	"github.com/umwelt-dev/umwelt/internal/text"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+func (a *app) upCommand() *cobra.Command {
+	return a.withHost(&cobra.Command{
+		Use:   "up",
+		Short: "Start a run, and hold it open until `umwelt down`",
+		Long: `Start a run if there is none, and hold it open. Jobs, scratch files and widenings
+then last from one command to the next, until ` + "`umwelt down`.",
+		Args: takes(cobra.NoArgs),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error { return a.up(ctx, p, ipc.UpRequest{}) }),
+	})
+}
+
+func (a *app) up(ctx context.Context, p project.Project, req ipc.UpRequest) error {
+	if a.host == "" {
+		if err := offerTrust(ctx, p); err != nil {
+			return err
+		}
+	}
+	if err := host.CheckLingering(); err != nil {
+		warn(err.Error())
+	}
+	run, err := call(ctx, p, a.host, ipc.Up, req)
+	if err == nil {
+		fmt.Printf("Run %s is up.\n", text.Line(run.ID))
+	}
+	return err
+}
+
+func (a *app) downCommand() *cobra.Command {
+	return a.withHost(&cobra.Command{
+		Use:   "down",
+		Short: "End the run",
+		Long: `End the run, whoever holds it, with all its processes and widenings. An agent that
+is still there starts a new one with its next call. With --host, let go of that
+host's run, which ends unless something there holds it.`,
+		Args: takes(cobra.NoArgs),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
+			if a.host != "" {
+				_, err := call(ctx, p, a.host, ipc.Down, ipc.None{})
+				return err
+			}
+			return client.Stop(p)
+		}),
+	})
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "restart",
+		Short: "End the run and start a new one",
+		Long: `End the run and start a new one, with the configuration as it is now. If only an
+agent held the old run, the new one passes to it; otherwise it is held as by up.`,
+		Args: takes(cobra.NoArgs),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
+			// A mistake in the configuration must not cost the run that works.
+			if _, err := p.Load(); err != nil {
+				return err
+			}
+			old, _ := callIfRunning(ctx, p, ipc.GetStatus, ipc.None{})
+			if err := client.Stop(p); err != nil {
+				return err
+			}
+			return a.up(ctx, p, ipc.UpRequest{UntilAgent: old.Holders.Agents > 0 && !old.Holders.Up})
+		}),
+	}
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.withHost(a.withJSON(&cobra.Command{
+		Use:   "status",
+		Short: "Show how far this project's wall stands from closed",
+		Long:  "Show the project's run, widenings, mounts, jobs and open questions. It starts no run.",
+		Args:  takes(cobra.NoArgs),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
+			status, err := call(ctx, p, a.host, ipc.GetStatus, ipc.None{})
+			if err != nil {
+				return err
+			} else if a.json {
+				return printJSON(status)
+			}
+			fmt.Print(report.Status(status))
+			return nil
+		}),
+	}))
+}
+
+func (a *app) lsCommand() *cobra.Command {
+	return a.withJSON(&cobra.Command{
+		Use:   "ls",
+		Short: "List all running projects",
+		Args:  takes(cobra.NoArgs),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dirs, err := project.UserDirs()
+			if err != nil {
+				return err
+			}
+			var running []ipc.Status
+			for _, workspace := range dirs.Workspaces() {
+				status, err := callIfRunning(cmd.Context(), dirs.Project(workspace), ipc.GetStatus, ipc.None{})
+				if err != nil && !errors.Is(err, client.ErrNotRunning) {
+					warn(fmt.Sprintf("%q: %v", workspace, err))
+				} else if status.Run != nil {
+					running = append(running, status)
+				}
+			}
+			return printList(a, running, func(s ipc.Status) string {
+				return fmt.Sprintf("%s  run %s; wall %s", text.Line(s.Workspace), report.Run(s), report.Wall(s))
+			}, "no project is running")
+		},
+	})
+}
+
+func (a *app) cleanCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "clean",
+		Short: "Empty this project's cache",
+		Long:  "Empty the directories that back this project's `cache` paths. The host's own caches are not touched.",
+		Args:  takes(cobra.NoArgs),
+		RunE:  a.inProject(func(_ context.Context, p project.Project, _ []string) error { return p.EmptyCache() }),
+	}
+}

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/umwelt-dev/umwelt/internal/logs"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/text"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+func (a *app) trustCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "trust",
+		Short: "Show how .umwelt.toml changed, and accept it",
+		Long: `The agent can write .umwelt.toml, so what applies is the copy that you last
+accepted. This shows each setting that the file adds or drops, with its paths
+resolved, and accepts exactly what it showed. The next run uses it.`,
+		Args: takes(cobra.NoArgs),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
+			change, err := pendingChange(p)
+			if err != nil {
+				return err
+			} else if len(change.lines) == 0 {
+				fmt.Println("There is nothing new to accept.")
+				return nil
+			}
+			change.show(os.Stdout)
+			if !yes && !interactive() {
+				return errors.New("nothing was accepted, as there is no terminal to ask on\nhint: run `umwelt trust --yes`")
+			} else if !yes && !confirm("Accept?") {
+				return errors.New("nothing was accepted")
+			}
+			if err := change.accept(); err != nil {
+				return err
+			}
+			if isRunning(ctx, p) {
+				fmt.Println("Accepted. It applies from the next run; `umwelt restart` starts one now.")
+			} else {
+				fmt.Println("Accepted.")
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept without asking")
+	return cmd
+}
+
+// A change is the workspace's file as it was read once. That copy is what is
+// shown and accepted, whatever the agent writes in between.
+type change struct {
+	project project.Project
+	copy    project.Copy
+	lines   []string
+	// refusals are the entries that policy will not apply even if accepted.
+	refusals []error
+}
+
+func pendingChange(p project.Project) (change, error) {
+	current, err := p.Current()
+	if err != nil {
+		return change{}, err
+	}
+	return changeTo(p, current)
+}
+
+func changeTo(p project.Project, to project.Copy) (change, error) {
+	accepted, err := p.Accepted()
+	if err != nil {
+		return change{}, err
+	}
+	config, err := p.LoadWith(to)
+	return change{p, to, project.Difference(accepted, to), config.Refusals()}, err
+}
+
+func (c change) show(w io.Writer) {
+	fmt.Fprintf(w, "%s differs from the copy that you last accepted:\n", text.Line(c.project.File()))
+	for _, line := range c.lines {
+		fmt.Fprintln(w, " ", text.Line(line))
+	}
+	for _, refusal := range c.refusals {
+		warn("this will not apply: " + refusal.Error())
+	}
+}
+
+func (c change) accept() error {
+	if err := c.project.Register(); err != nil {
+		return err
+	}
+	record := logs.AuditRecord{Event: logs.Trusted, By: string(ipc.RolePerson), What: project.FileName, Detail: strings.Join(c.lines, "; ")}
+	if err := logs.AuditIn(c.project.StateDir()).Record(record); err != nil {
+		return err
+	}
+	return c.project.Accept(c.copy)
+}
+
+// offerTrust asks about a changed file before a start on a terminal. Any other
+// start goes on with the accepted copy, and sandboxd warns.
+func offerTrust(ctx context.Context, p project.Project) error {
+	if !interactive() {
+		return nil
+	}
+	change, err := pendingChange(p)
+	if err != nil || len(change.lines) == 0 || isRunning(ctx, p) {
+		return nil //nolint:nilerr // the start reports it
+	}
+	change.show(os.Stderr)
+	if confirm("Accept before starting?") {
+		return change.accept()
+	}
+	return nil
+}
+
+func interactive() bool { return term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stderr) }
+
+func confirm(question string) bool {
+	reply, _ := prompt(question + " [y/N]")
+	return isYes(reply)
+}
+
+func isRunning(ctx context.Context, p project.Project) bool {
+	status, _ := callIfRunning(ctx, p, ipc.GetStatus, ipc.None{})
+	return status.Run != nil
+}
+
+func (a *app) initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init",
+		Short: "Write and accept a commented .umwelt.toml",
+		Long:  "Write a commented .umwelt.toml, with caches for the toolchains that the project\nuses, and accept it. A file that exists is left alone.",
+		Args:  takes(cobra.NoArgs),
+		RunE: a.inProject(func(_ context.Context, p project.Project, _ []string) error {
+			starter, err := p.Starter()
+			if err != nil {
+				return err
+			}
+			change, err := changeTo(p, starter)
+			if err == nil {
+				err = p.Create(starter)
+			}
+			if err == nil {
+				err = change.accept()
+			}
+			if err == nil {
+				fmt.Printf("Wrote and accepted %s.\n", text.Line(p.File()))
+			}
+			return err
+		}),
+	}
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/report"
+	"github.com/umwelt-dev/umwelt/internal/text"
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// widening completes a command that moves the wall. request makes the request
+// from the arguments and from the flags that all such commands have.
+func widening[Request any](a *app, cmd *cobra.Command, op ipc.Op[Request, ipc.Widening], request func([]string, ipc.Terms) (Request, error)) *cobra.Command {
+	var terms ipc.Terms
+	cmd.Flags().DurationVar(&terms.TTL, "ttl", 0, "end it after this long, such as 30m (default: with the run)")
+	cmd.Flags().BoolVar(&terms.Save, "save", false, "keep it for later runs, in .umwelt.toml; this needs no run")
+	cmd.Long += "\n\nIt applies at once to the run, so it needs one (see `umwelt up`) unless it is saved.\nIt prints the id that `umwelt revoke` takes."
+	cmd.RunE = a.inProject(func(ctx context.Context, p project.Project, args []string) error {
+		req, err := request(args, terms)
+		if err != nil {
+			return err
+		}
+		w, err := call(ctx, p, a.host, op, req)
+		if err != nil {
+			return err
+		} else if a.json {
+			return printJSON(w)
+		}
+		fmt.Println(report.Widening(w))
+		return nil
+	})
+	return a.withHost(a.withJSON(cmd))
+}
+
+func (a *app) grantCommand() *cobra.Command {
+	var writable bool
+	cmd := &cobra.Command{
+		Use:     "grant PATH",
+		Short:   "Let the sandbox see a directory or file",
+		Long:    "Let the sandbox see a directory or file of the host, at the same path. A file is\nalways read-only.",
+		Example: "  umwelt grant ../shared-lib\n  umwelt grant --rw --ttl 1h ~/src/docs",
+		Args:    takes(cobra.ExactArgs(1)),
+	}
+	cmd.Flags().BoolVar(&writable, "rw", false, "let it write there too")
+	return widening(a, cmd, ipc.Grant, func(args []string, terms ipc.Terms) (req ipc.GrantRequest, err error) {
+		req = ipc.GrantRequest{Path: args[0], Writable: writable, Terms: terms}
+		if a.host == "" && req.Path != "" && req.Path[0] != '~' && !filepath.IsAbs(req.Path) {
+			var dir string
+			dir, err = filepath.Abs(a.dir)
+			req.Path = filepath.Join(project.Resolve(dir), req.Path)
+		}
+		return req, err
+	})
+}
+
+func (a *app) egressCommand() *cobra.Command {
+	var credential string
+	cmd := &cobra.Command{
+		Use:   "egress RULE...",
+		Short: "Let the sandbox reach some URLs",
+		Long: `Let the sandbox make the requests that the rules allow. A rule is
+[METHODS ][scheme://]host[:port][/path], where the scheme is https, http or tcp.`,
+		Example: "  umwelt egress 'GET,HEAD pkgs.example.com'\n  umwelt egress --credential github 'api.github.com/repos/alice/*'",
+	}
+	cmd.Flags().StringVar(&credential, "credential", "", "also broker the credential `NAME`, within its audience")
+	return widening(a, cmd, ipc.Egress, func(args []string, terms ipc.Terms) (ipc.EgressRequest, error) {
+		return ipc.EgressRequest{Rules: args, Credential: credential, Terms: terms}, nil
+	})
+}
+
+func (a *app) exposeCommand() *cobra.Command {
+	return widening(a, &cobra.Command{
+		Use:     "expose PORT",
+		Short:   "Reach a port of the sandbox from this machine",
+		Long:    "Make a TCP port of the sandbox reachable at the same number on the host's\nloopback. It gives the sandbox no way out.",
+		Example: "  umwelt expose 5173",
+		Args:    takes(cobra.ExactArgs(1)),
+	}, ipc.Expose, func(args []string, terms ipc.Terms) (ipc.ExposeRequest, error) {
+		var port policy.Port
+		err := port.UnmarshalText([]byte(args[0]))
+		return ipc.ExposeRequest{Port: int(port), Terms: terms}, err
+	})
+}
+
+func (a *app) revokeCommand() *cobra.Command {
+	return a.withHost(&cobra.Command{
+		Use:   "revoke ID",
+		Short: "Take back a grant, egress rule or port",
+		Long:  "Take back a widening. Its connections are cut, and processes that still hold its\nfiles are killed. `umwelt status` lists the ids.",
+		Args:  takes(cobra.ExactArgs(1)),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
+			revoked, err := call(ctx, p, a.host, ipc.Revoke, ipc.RevokeRequest{ID: args[0]})
+			if err == nil {
+				fmt.Println(report.Revoked(revoked))
+			}
+			return err
+		}),
+	})
+}
+
+func (a *app) actionCommand() *cobra.Command {
+	return a.withHost(a.withJSON(&cobra.Command{
+		Use:         "action [NAME]",
+		Short:       "List the host actions that you may run, or run one",
+		Long:        "List the actions of /etc/umwelt/host-actions.toml that you may run, or run one.\nIt exits with the action's status, or 125 if the action did not run.",
+		Args:        takes(cobra.MaximumNArgs(1)),
+		Annotations: map[string]string{passesStatus: "yes"},
+		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
+			if len(args) == 0 {
+				actions, err := call(ctx, p, a.host, ipc.ListActions, ipc.None{})
+				if err != nil {
+					return err
+				}
+				return printList(a, actions, report.Action, "there is no action that you may run")
+			}
+			result, err := call(ctx, p, a.host, ipc.HostAction, ipc.HostActionRequest{Name: args[0]})
+			if err != nil {
+				return err
+			} else if a.json {
+				_ = printJSON(result)
+			} else if result.Output != "" {
+				fmt.Println(text.Block(strings.TrimSuffix(result.Output, "\n")))
+			}
+			if result.TimedOut {
+				warn("the action timed out, and was killed")
+			}
+			return exitStatus(result.ExitCode)
+		}),
+	}))
+}

@@ -1,0 +1,153 @@
+// Package client finds a project's sandboxd, starting it if need be.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/internal/host"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// ErrNotRunning means that the project has no sandboxd.
+var ErrNotRunning = errors.New("this project has no run\nhint: start one with `umwelt up`")
+
+// Dial connects to a socket of the sandboxd that is running, before any greeting.
+func Dial(p project.Project, socket string) (*net.UnixConn, error) {
+	runtime, err := p.Runtime()
+	if err != nil {
+		return nil, ErrNotRunning // starting one says what is wrong
+	}
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: filepath.Join(p.RuntimeDirIn(runtime), socket)})
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ECONNREFUSED) {
+		return nil, ErrNotRunning
+	} else if err != nil {
+		return nil, err
+	}
+	if _, err := ipc.SameUser(conn); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Join returns a client of the sandboxd that is running.
+func Join(p project.Project, socket string) (*ipc.Client, error) {
+	conn, err := Dial(p, socket)
+	if err != nil {
+		return nil, err
+	}
+	c, err := ipc.NewClient(conn)
+	if errors.Is(err, ipc.ErrNotStarted) {
+		return nil, ErrNotRunning // it was on its way out
+	} else if errors.As(err, new(*ipc.VersionError)) {
+		return nil, fmt.Errorf("another version of umwelt is running this project: %w\nhint: end that run with `umwelt down`", err)
+	}
+	return c, err
+}
+
+// Starting calls join until it stops failing with [ErrNotRunning], and starts
+// sandboxd in between. One may be leaving just as a client arrives.
+func Starting[T any](ctx context.Context, p project.Project, join func() (T, error)) (T, error) {
+	const tries = 10
+	joined, err := join()
+	if !errors.Is(err, ErrNotRunning) {
+		return joined, err
+	}
+	if err := host.CheckUser(); err != nil {
+		return joined, err
+	}
+	lock, err := p.Lock(ctx, project.StartLock)
+	if err != nil {
+		return joined, err
+	}
+	defer lock.Close()
+	for range tries {
+		if joined, err = join(); !errors.Is(err, ErrNotRunning) {
+			return joined, err
+		}
+		if err := start(p); err != nil {
+			return joined, err
+		}
+	}
+	return joined, errors.New("umwelt-sandboxd keeps exiting\nhint: run `umwelt doctor`")
+}
+
+// start returns when sandboxd listens. Until then its standard output is a
+// pipe, on which it says only why it cannot.
+func start(p project.Project) error {
+	const patience = time.Minute
+	program, err := spawn.Sibling("umwelt-sandboxd")
+	if err != nil {
+		return err
+	}
+	env, err := spawn.Host.Env()
+	if err != nil {
+		return err
+	}
+	said, says, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer said.Close()
+	cmd := spawn.Command(context.Background(), env, program, "--workspace", p.Workspace)
+	cmd.Stdout = says
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	err = cmd.Start()
+	says.Close()
+	if err != nil {
+		return err
+	}
+	go func() { _ = cmd.Wait() }()
+
+	_ = said.SetReadDeadline(time.Now().Add(patience))
+	complaint, err := io.ReadAll(said)
+	if len(complaint) > 0 {
+		return errors.New(strings.TrimSpace(string(complaint)))
+	} else if err != nil {
+		_ = cmd.Process.Kill()
+		return errors.New("the project's last umwelt-sandboxd has not exited\nhint: find it with `ps`, and kill it")
+	}
+	return nil
+}
+
+// Stop tells sandboxd to stop by a signal, which one of any version obeys, and
+// waits until it has.
+func Stop(p project.Project) error {
+	const patience = time.Minute
+	conn, err := Dial(p, ipc.RolePerson.Socket())
+	if errors.Is(err, ErrNotRunning) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer conn.Close()
+	peer, err := ipc.PeerOf(conn)
+	if err != nil {
+		return err
+	}
+	daemon, err := host.OpenProcess(peer.PID)
+	if errors.Is(err, unix.ESRCH) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer daemon.Close()
+	host.Signal(daemon, unix.SIGTERM)
+	if host.AwaitExit(daemon, patience); !host.HasExited(daemon) {
+		return fmt.Errorf("umwelt-sandboxd has not stopped\nhint: `kill -9 %d` ends it, and the sandbox with it", peer.PID)
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// Session is a client's lasting tie to one sandbox, local or remote. It
+// connects on first use, and again when a run has ended.
+type Session struct {
+	project project.Project
+	role    ipc.Role
+	host    string
+
+	// turn is a lock whose wait can be cancelled. It guards what follows.
+	turn    chan struct{}
+	conn    *ipc.Client
+	holding bool
+	lastRun string
+}
+
+// NewSession returns a session with the project's sandbox or, given a host,
+// with that host's.
+func NewSession(p project.Project, role ipc.Role, host string) *Session {
+	return &Session{project: p, role: role, host: host, turn: make(chan struct{}, 1)}
+}
+
+// Close lets go of the run.
+func (s *Session) Close() {
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	if s.conn != nil {
+		s.conn.Close()
+	}
+}
+
+// Need is what a call needs of the run.
+type Need bool
+
+// The needs.
+const (
+	// AsItIs neither starts a run nor holds one.
+	AsItIs Need = false
+	// Running starts a run if there is none, and holds it from then on.
+	Running Need = true
+)
+
+const runWasLost = "the last run has ended, so this is a fresh sandbox. The workspace and caches are as they were. " +
+	"Jobs, files in /tmp and $HOME, and grants, egress rules and exposed ports that were not saved are gone"
+
+// Call makes a call, and repeats it only if it is known not to have started.
+func Call[Request, Reply any](ctx context.Context, s *Session, need Need, op ipc.Op[Request, Reply], req Request, l ipc.Listener) (reply Reply, err error) {
+	const tries = 5
+	for range tries {
+		var conn *ipc.Client
+		if conn, err = s.connect(ctx, need, l); err == nil {
+			reply, err = op.Stream(ctx, conn, req, l)
+		}
+		if !errors.Is(err, ipc.ErrNotStarted) {
+			break
+		} else if conn != nil {
+			conn.Close()
+		}
+	}
+	if errors.Is(err, ipc.ErrLost) {
+		err = fmt.Errorf("outcome unknown: umwelt-sandboxd ended during this call, which may or may not have taken effect\n" +
+			"hint: check before you repeat it; the next call starts a new run")
+	}
+	return reply, err
+}
+
+func (s *Session) connect(ctx context.Context, need Need, l ipc.Listener) (*ipc.Client, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if s.conn == nil || isClosed(s.conn.Done()) {
+		conn, err := s.dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.conn, s.holding = conn, false
+	}
+	if need == AsItIs || s.holding {
+		return s.conn, nil
+	}
+	run, err := ipc.Hold.Stream(ctx, s.conn, ipc.None{}, l)
+	if err != nil {
+		return s.conn, repeatable(err)
+	}
+	if s.lastRun != "" && s.lastRun != run.ID && l.Event != nil {
+		l.Event(ipc.Event{Notice: runWasLost})
+	}
+	s.holding, s.lastRun = true, run.ID
+	return s.conn, nil
+}
+
+func (s *Session) dial(ctx context.Context) (*ipc.Client, error) {
+	socket := s.role.Socket()
+	if s.host != "" {
+		socket = s.role.RemoteSocket()
+	}
+	conn, err := Starting(ctx, s.project, func() (*ipc.Client, error) { return Join(s.project, socket) })
+	if err != nil || s.host == "" {
+		return conn, err
+	}
+	if _, err := ipc.Route.Call(ctx, conn, ipc.RouteRequest{Host: s.host}); err != nil {
+		conn.Close()
+		return nil, repeatable(err)
+	}
+	return conn, nil
+}
+
+// repeatable is for a call whose effect ends with its connection.
+func repeatable(err error) error {
+	if errors.Is(err, ipc.ErrLost) {
+		return ipc.ErrNotStarted
+	}
+	return err
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

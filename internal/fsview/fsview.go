@@ -1,0 +1,197 @@
+// Package fsview keeps what a running sandbox sees of the host's files equal
+// to what policy says, while grants come and go and the host saves its files.
+package fsview
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/umwelt-dev/umwelt/internal/mounts"
+	"github.com/umwelt-dev/umwelt/internal/pins"
+	"github.com/umwelt-dev/umwelt/internal/safefile"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// Share is a share together with the very file that was approved.
+type Share struct {
+	policy.Share
+	File safefile.Identity
+	// IsFile makes it follow the name when the host replaces the file.
+	IsFile bool
+}
+
+// Observer is told what happens by itself. Its functions are called with the
+// view locked, so they must not call back into it.
+type Observer struct {
+	// Changed lists files that the host may execute.
+	Changed func(paths []string)
+	// Restored lists pins that the host had detached.
+	Restored func(paths []string)
+	// Vanished is a share that was removed, since its path has gone on the host.
+	Vanished func(*Share)
+	// Broken means that the mounts are not known to be right. The run must end.
+	Broken func(error)
+}
+
+// Config is what stays the same for a run.
+type Config struct {
+	// Rules lacks the shares.
+	Rules pins.Rules
+	// Shares are the workspace and the user's mounts.
+	Shares []*Share
+	Base   mounts.Base
+	// Apply runs a change in the sandbox, and MountIDs lists its mounts.
+	Apply    func(mounts.Change) (mounts.Outcome, error)
+	MountIDs func() (map[int]bool, error)
+	Observer
+}
+
+// View is safe for concurrent use.
+type View struct {
+	config  Config
+	watcher *pins.Watcher
+
+	mu     sync.Mutex
+	shares []*Share
+	survey pins.Survey
+	pinned map[string]bool // every path that has been a pin in this run
+	want   []mounts.Want
+	have   []*mounts.Mount
+	base   *mounts.Base // until it has been applied
+	// unsettled means that something found by the last survey is not mounted.
+	unsettled bool
+	err       error // set for good once the view is closed or broken
+}
+
+// Open makes the first mounts.
+func Open(config Config) (*View, error) {
+	v := &View{config: config, shares: slices.Clone(config.Shares), base: &config.Base, pinned: map[string]bool{}}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var err error
+	if v.watcher, err = pins.NewWatcher(v.Restore); err != nil {
+		return nil, err
+	}
+	if _, err := v.reconcile(options{}); err != nil {
+		v.err = err
+		go v.watcher.Close()
+		return nil, err
+	}
+	return v, nil
+}
+
+// Close reports any last changes, and stops watching.
+func (v *View) Close() {
+	v.mu.Lock()
+	if v.err == nil && v.watcher.Stale() {
+		_ = v.resurvey()
+	}
+	v.err = errors.New("the run has ended")
+	v.mu.Unlock()
+	v.watcher.Close()
+}
+
+// Settle returns once every pin is in place. No call may start before that.
+func (v *View) Settle() error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.err != nil || !v.watcher.Stale() && !v.unsettled {
+		return v.err
+	}
+	_, err := v.reconcile(options{})
+	return err
+}
+
+// Restore reports what has changed and puts back what the host has detached.
+// A file that is new to be pinned waits for [View.Settle], since the command
+// that is making it, such as git init, has yet to finish with it.
+func (v *View) Restore() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.err == nil && v.watcher.Stale() {
+		_, _ = v.reconcile(options{knownPinsOnly: true}) // Settle tries again, and tells
+	}
+}
+
+// Add mounts a share. It returns the processes that had to end because it is
+// read-only where they could write. On an error nothing has changed.
+func (v *View) Add(share *Share) (ended []string, err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.err != nil {
+		return nil, v.err
+	}
+	narrows := share.Mode == policy.ReadOnly && v.policy().Access()(share.Path) == policy.Writable
+	v.shares = append(v.shares, share)
+	if ended, err = v.reconcile(options{adding: share, evict: narrows}); err != nil {
+		_, _ = v.remove(share)
+	}
+	return ended, err
+}
+
+// Remove unmounts a share, and returns the processes that ended for holding
+// it. On an error the run is ending.
+func (v *View) Remove(share *Share) (ended []string, err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.remove(share)
+}
+
+func (v *View) remove(share *Share) (ended []string, err error) {
+	if v.err != nil {
+		return nil, v.err
+	}
+	v.drop(share)
+	if ended, err = v.reconcile(options{keepPinsOnError: true}); err != nil {
+		return ended, v.fail(err)
+	}
+	return ended, nil
+}
+
+func (v *View) drop(share *Share) {
+	v.shares = slices.DeleteFunc(v.shares, func(s *Share) bool { return s == share })
+}
+
+func (v *View) fail(err error) error {
+	if v.err == nil {
+		v.err = err
+		v.config.Broken(err)
+	}
+	return err
+}
+
+// State is what the sandbox sees at one moment.
+type State struct {
+	policy.View
+	// MainRepository is [pins.Survey.MainRepository].
+	MainRepository string
+}
+
+// State returns the present state.
+func (v *View) State() State {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return State{v.policy(), v.survey.MainRepository}
+}
+
+func (v *View) policy() policy.View {
+	view := policy.View{Pins: slices.Sorted(maps.Keys(v.survey.Pins)), Hides: slices.Sorted(maps.Keys(v.survey.Hides))}
+	for _, share := range v.shares {
+		view.Shares = append(view.Shares, share.Share)
+	}
+	return view
+}
+
+// CheckGrant refuses a grant that a pin or a hide would override.
+func (s State) CheckGrant(path string, mode policy.Mode) error {
+	within := func(dir string) bool { return policy.Within(path, dir) }
+	if slices.ContainsFunc(s.Hides, within) {
+		return fmt.Errorf("cannot grant %q: the project hides it\nhint: only the user can change the hide list of .umwelt.toml", path)
+	} else if mode == policy.ReadWrite && slices.ContainsFunc(s.Pins, within) {
+		return fmt.Errorf("cannot grant %q writable: umwelt keeps it read-only, and no grant lifts that\nhint: the user can, with `protect` and `unprotect` in .umwelt.toml", path)
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package sandboxd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/umwelt-dev/umwelt/internal/logs"
+	"github.com/umwelt-dev/umwelt/internal/redact"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// act is the way of every call into the sandbox: the pins are in place before
+// it, and the caller hears afterwards of whatever happened meanwhile.
+func act[Reply any](s *session, call *ipc.Call, do func(*run) (Reply, error)) (reply Reply, err error) {
+	r, err := s.currentRun()
+	if err != nil {
+		return reply, err
+	}
+	if err := r.view.Settle(); err != nil {
+		if r.ctx.Err() != nil {
+			return reply, ipc.ErrNotStarted
+		}
+		return reply, err
+	}
+	r.calls.Add(1)
+	reply, err = do(r)
+	r.calls.Add(-1)
+	if err != nil {
+		err = r.explain(call, err)
+	}
+	if r.ctx.Err() == nil {
+		r.view.Restore()
+		s.tell(call, r)
+	}
+	return reply, err
+}
+
+// explain turns an error from init into one for the caller. Only sandboxd may
+// say that a call is safe to repeat, so init's errors pass as text.
+func (r *run) explain(call *ipc.Call, err error) error {
+	if refusal, ok := errors.AsType[*ipc.Error](err); ok {
+		r.hint(call, refusal.Message)
+		return errors.New(r.d.secrets.String(refusal.Message))
+	}
+	if errors.Is(err, ipc.ErrLost) || errors.Is(err, ipc.ErrNotStarted) {
+		<-r.ctx.Done() // watchInit is about to say why
+	}
+	if errors.Is(err, ipc.ErrLost) {
+		return fmt.Errorf("the run ended during this call (%s), so it may or may not have taken effect\nhint: the next call starts a new run", context.Cause(r.ctx).Error())
+	}
+	return err
+}
+
+// inside serves op by having init do it.
+func inside[Request, Reply any](s *session, op ipc.Op[Request, Reply], redacted func(Reply) Reply) ipc.Handler {
+	return op.Handle(func(ctx context.Context, call *ipc.Call, req Request) (Reply, error) {
+		return act(s, call, func(r *run) (Reply, error) {
+			reply, err := op.Call(ctx, r.init, req)
+			return redacted(reply), err
+		})
+	})
+}
+
+// passOn serves an operation that only steers a call under way.
+func passOn[Request any](s *session, op ipc.Op[Request, ipc.None]) ipc.Handler {
+	return op.Handle(func(ctx context.Context, _ *ipc.Call, req Request) (ipc.None, error) {
+		r, err := s.currentRun()
+		if err != nil {
+			return ipc.None{}, err
+		}
+		return op.Call(ctx, r.init, req)
+	})
+}
+
+// fromInit passes on init's events, apart from a question, which init has no
+// business asking.
+func (s *session) fromInit(call *ipc.Call) func(ipc.Event) {
+	return func(e ipc.Event) { call.Send(ipc.Event{Started: e.Started, Notice: s.secrets.String(e.Notice)}) }
+}
+
+func (s *session) exec(ctx context.Context, call *ipc.Call, req ipc.ExecRequest) (ipc.ExecResult, error) {
+	return act(s, call, func(r *run) (ipc.ExecResult, error) {
+		req.Loan = r.lend()
+		result, err := ipc.Exec.Stream(ctx, r.init, req, ipc.Listener{Event: s.fromInit(call)})
+		if result.Job == nil || !result.Job.Running {
+			r.credentials.reclaim(req.Lease)
+		}
+		result = s.redactExec(result)
+		r.hint(call, string(result.Output.Head)+string(result.Output.Tail))
+		return result, err
+	})
+}
+
+func (s *session) runProgram(ctx context.Context, call *ipc.Call, req ipc.RunRequest) (ipc.Exit, error) {
+	return act(s, call, func(r *run) (ipc.Exit, error) {
+		redacting := s.secrets.Writer
+		if req.Terminal != nil {
+			redacting = s.secrets.TerminalWriter
+		}
+		var complaints tail
+		stdout, stderr := redacting(call.Stdout()), redacting(io.MultiWriter(call.Stderr(), &complaints))
+
+		req.Loan = r.lend()
+		exit, err := ipc.Run.Stream(ctx, r.init, req, ipc.Listener{Stdout: stdout, Stderr: stderr, Event: s.fromInit(call)})
+		if err != nil {
+			r.credentials.reclaim(req.Lease)
+		}
+		stdout.Close()
+		stderr.Close()
+		r.hint(call, string(complaints))
+		return exit, err
+	})
+}
+
+// tail keeps the last few kilobytes written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const keep = 4 << 10
+	*t = append(*t, p[max(0, len(p)-keep):]...)
+	*t = (*t)[max(0, len(*t)-keep):]
+	return len(p), nil
+}
+
+func (s *session) write(ctx context.Context, call *ipc.Call, req ipc.WriteRequest) (ipc.FileResult, error) {
+	return change(ctx, s, call, ipc.Write, req, req.Content)
+}
+
+func (s *session) edit(ctx context.Context, call *ipc.Call, req ipc.EditRequest) (ipc.FileResult, error) {
+	return change(ctx, s, call, ipc.Edit, req, req.Old+"\n"+req.New)
+}
+
+var errMarker = fmt.Errorf("the text holds %s, which stands for a secret that you were not shown; writing it would destroy the secret\n"+
+	"hint: use `edit` on only the text around it", redact.Marker)
+
+// change serves a tool that writes text to a file.
+func change[Request any](ctx context.Context, s *session, call *ipc.Call, op ipc.Op[Request, ipc.FileResult], req Request, text string) (ipc.FileResult, error) {
+	return act(s, call, func(r *run) (ipc.FileResult, error) {
+		if len(r.config.User.Credentials) > 0 && redact.HasMarker(text) {
+			return ipc.FileResult{}, errMarker
+		}
+		result, err := op.Call(ctx, r.init, req)
+		return s.redactFile(result), err
+	})
+}
+
+func (s *session) writeNote(_ context.Context, _ *ipc.Call, req ipc.NoteRequest) (ipc.None, error) {
+	return ipc.None{}, logs.NotesIn(s.project.State).Record(s.project.Workspace, s.secrets.String(req.Text))
+}

@@ -1,0 +1,209 @@
+package sandboxd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/umwelt-dev/umwelt/internal/egress"
+	"github.com/umwelt-dev/umwelt/internal/helper"
+	"github.com/umwelt-dev/umwelt/internal/logs"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/internal/trust"
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// maxRulesAsked is as many rules as a person can weigh in one question.
+const maxRulesAsked = 10
+
+// installCA makes the run's CA, and the files with which the sandbox trusts it.
+func installCA(supportDir string) (trust.CA, map[string]string, error) {
+	ca, err := trust.NewCA()
+	if err != nil {
+		return ca, nil, err
+	}
+	public, _ := trust.PublicRoots() // a host with none can still run a sandbox
+	env, err := trust.Install(supportDir, ca.Certificate, public)
+	return ca, env, err
+}
+
+// openEgress seals the network and readies the gateway. Without either there
+// is no egress, and the sandbox is simply closed.
+func (r *run) openEgress(ctx context.Context, ca trust.CA) error {
+	settings := r.config.User.Egress
+	roots, err := trust.ReadCAFiles(r.d.project.ResolveAll(settings.CAFiles))
+	if err != nil {
+		return fmt.Errorf("%s: key \"egress.ca_files\": %w", r.d.project.UserFile(), err)
+	}
+	h, err := helper.Start(r.nsenter, r.ns)
+	if err != nil {
+		return err
+	}
+	defer h.Close()
+	if r.sockets, r.noEgress = h.Seal(ctx); r.noEgress == nil {
+		r.noEgress = r.config.Floor.CheckEgress(nil)
+	}
+	program := ""
+	if r.noEgress == nil {
+		program, r.noEgress = spawn.Sibling("umwelt-gatewayd")
+	}
+	if r.noEgress == nil {
+		r.gateway, r.noEgress = egress.New(egress.Config{
+			Program: program,
+			TCP:     r.sockets.TCP, DNSPacket: r.sockets.DNSPacket, DNSStream: r.sockets.DNSStream,
+			CACertificate: ca.Certificate, CAKey: ca.Key,
+			Roots: roots, Private: settings.Private, Proxy: settings.Proxy.URL,
+			Log: r.logEgress,
+		})
+	}
+	if r.noEgress != nil {
+		r.sockets.Close() // so that a look-up fails at once
+	}
+	return nil
+}
+
+func (r *run) logEgress(entries []ipc.EgressEntry) error {
+	for i := range entries {
+		entries[i].Host, entries[i].Path = r.d.secrets.String(entries[i].Host), r.d.secrets.String(entries[i].Path)
+	}
+	return logs.EgressIn(r.d.project.StateDir()).Record(r.ID, entries)
+}
+
+func (r *run) blockedSince(mark egress.Mark) []ipc.Blocked {
+	blocked := r.gateway.Blocked(mark)
+	for i, b := range blocked {
+		blocked[i].Request, blocked[i].Rule = r.d.secrets.String(b.Request), r.d.secrets.String(b.Rule)
+	}
+	return blocked
+}
+
+// egressReady returns once both layers are in place.
+func (r *run) egressReady(ctx context.Context) error {
+	err := r.noEgress
+	if err == nil {
+		err = r.gateway.Start(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("egress is unavailable: %s", err.Error())
+	}
+	return nil
+}
+
+func (s *session) egress(ctx context.Context, call *ipc.Call, req ipc.EgressRequest) (ipc.Widening, error) {
+	return s.widen(ctx, call, func(r *run) request {
+		egress := egressRequest(r, req.Rules, req.Credential, s.role)
+		egress.Terms = req.Terms
+		return egress
+	})
+}
+
+func egressRequest(r *run, texts []string, name string, by ipc.Role) request {
+	asked := fmt.Sprintf("egress %q", texts)
+	if name != "" {
+		asked += fmt.Sprintf(" with the credential %q", name)
+	}
+	return request{kind: ipc.KindEgress, asked: asked, check: func(config project.Config) (proposal, error) {
+		if len(texts) > maxRulesAsked || len(texts) == 0 && name == "" {
+			return proposal{}, fmt.Errorf("give from 1 to %d rules\nhint: a rule looks like \"GET api.example.com/repos/*\"", maxRulesAsked)
+		}
+		rules, err := policy.ParseRules(texts)
+		if err != nil {
+			return proposal{}, err
+		}
+		if by == ipc.RoleRelay {
+			if err := config.User.Relay.CheckEgress(rules, name); err != nil {
+				return proposal{}, err
+			}
+		}
+		credential, known := config.User.Credentials[name]
+		if name != "" && !known {
+			return proposal{}, fmt.Errorf("there is no credential %.80q; the user has defined %q\nhint: only the user can add one, in umwelt's config.toml",
+				name, slices.Sorted(maps.Keys(config.User.Credentials)))
+		}
+		if err := config.Floor.CheckEgress(slices.Concat(rules, credential.Allow)); err != nil {
+			return proposal{}, err
+		}
+		if r != nil {
+			err = errors.Join(r.egressReady(r.ctx), r.checkCombined(rules, name, credential))
+		}
+		p := describeEgress(rules, name, credential)
+		p.apply = func(ctx context.Context, w *widening) error { return r.applyEgress(ctx, w, rules, credential) }
+		return p, err
+	}}
+}
+
+// checkCombined checks a request together with what is in force.
+func (r *run) checkCombined(rules policy.Rules, name string, credential policy.Credential) error {
+	audiences, err := r.credentials.audiencesWith(name, credential)
+	if err != nil {
+		return err
+	}
+	return policy.CheckTunnels(slices.Concat(r.rules(), rules), audiences)
+}
+
+func (r *run) rules() (rules policy.Rules) {
+	for _, w := range r.wall.all() {
+		rules = append(rules, w.rules...)
+	}
+	return rules
+}
+
+func (r *run) applyEgress(ctx context.Context, w *widening, rules policy.Rules, credential policy.Credential) error {
+	if err := r.checkCombined(rules, w.Credential, credential); err != nil {
+		return err
+	}
+	if w.Credential != "" {
+		if err := r.activate(ctx, w, credential); err != nil {
+			return err
+		}
+	}
+	// w is not among the widenings in force yet, nor any more when it is undone.
+	w.rules, w.undo = rules, func() ([]string, error) {
+		r.deactivateIfUnused(w.Credential)
+		return nil, r.gateway.SetRules(r.rules())
+	}
+	err := r.gateway.SetRules(slices.Concat(r.rules(), rules))
+	if err != nil {
+		r.deactivateIfUnused(w.Credential)
+	}
+	return err
+}
+
+func describeEgress(rules policy.Rules, name string, credential policy.Credential) proposal {
+	p := proposal{
+		Widening: ipc.Widening{Rules: ruleTexts(rules), Credential: name},
+		entries:  &policy.Project{Egress: rules},
+		detail:   "Whatever the sandbox can read could be sent there.",
+	}
+	var asks []string
+	if len(rules) > 0 {
+		asks = append(asks, "reach "+quoteAll(p.Rules))
+	}
+	if slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Scheme() == policy.TCP }) {
+		p.detail += " A tcp:// rule is a tunnel: umwelt cannot see or limit what passes through it."
+	}
+	if name != "" {
+		asks = append(asks, fmt.Sprintf("use the credential %q at %s", name, quoteAll(ruleTexts(credential.Allow))))
+		p.detail += " It would act with the credential's authority there, without seeing the secret."
+		p.identity, p.entries.Credentials = fmt.Sprint(credential), []string{name}
+	}
+	p.Summary = strings.Join(asks, ", and ")
+	return p
+}
+
+func ruleTexts(rules []policy.Rule) []string {
+	texts := make([]string, len(rules))
+	for i, rule := range rules {
+		texts[i] = rule.String()
+	}
+	return texts
+}
+
+func quoteAll(texts []string) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprintf("%q", texts), "[]"), `" "`, `", "`)
+}

@@ -1,0 +1,183 @@
+package sandboxd
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/umwelt-dev/umwelt/internal/container"
+	"github.com/umwelt-dev/umwelt/internal/egress"
+	"github.com/umwelt-dev/umwelt/internal/logs"
+	"github.com/umwelt-dev/umwelt/internal/report"
+	"github.com/umwelt-dev/umwelt/internal/text"
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+const (
+	// maxNotices is how many a client that makes no call can fall behind by.
+	maxNotices = 50
+	// maxChanged bounds the changed files that a run logs and lists.
+	maxChanged = 500
+	// maxListed bounds the items in one notice.
+	maxListed = 10
+)
+
+// news is what has happened in a run that its clients have not asked about.
+// Each hears it once, with the result of its next call.
+type news struct {
+	mu      sync.Mutex
+	notices []string
+	posted  int
+	// standing is what went wrong at the start. Every client hears it.
+	standing []string
+	changed  []string
+}
+
+// toldSoFar is where a session stands in a run's news.
+type toldSoFar struct {
+	// listening is false for a person's command that holds no run.
+	listening, greeted bool
+	notices            int
+	blocked            egress.Mark
+	pressure           container.Pressure
+}
+
+func (n *news) post(format string, args ...any) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.notices = append(n.notices[max(0, len(n.notices)-maxNotices+1):], fmt.Sprintf(format, args...))
+	n.posted++
+}
+
+func (n *news) warn(warnings ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.standing = append(n.standing, warnings...)
+}
+
+func (n *news) snapshot() (standing, changed []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.standing), slices.Clone(n.changed)
+}
+
+// since returns the notices after the first told, and how many there have been.
+func (n *news) since(told int) ([]string, int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.notices[max(0, len(n.notices)-(n.posted-told)):]), n.posted
+}
+
+// startTelling skips what happened before the session came.
+func (s *session) startTelling(r *run) {
+	s.toldMu.Lock()
+	defer s.toldMu.Unlock()
+	s.told = toldSoFar{listening: true, pressure: r.box.Pressure()}
+	_, s.told.notices = r.news.since(0)
+	if r.gateway != nil {
+		s.told.blocked = r.gateway.Mark()
+	}
+}
+
+// tell sends what the session has not heard yet.
+func (s *session) tell(call *ipc.Call, r *run) {
+	for _, notice := range s.untold(r) {
+		call.Send(ipc.Event{Notice: s.secrets.String(notice)})
+	}
+}
+
+func (s *session) untold(r *run) (notices []string) {
+	s.toldMu.Lock()
+	defer s.toldMu.Unlock()
+	if !s.told.listening {
+		return nil
+	}
+	notices, s.told.notices = r.news.since(s.told.notices)
+	if !s.told.greeted {
+		s.told.greeted, notices = true, append(r.warnings(), notices...)
+	}
+
+	pressure := r.box.Pressure()
+	if killed := pressure.OOMKills - s.told.pressure.OOMKills; killed > 0 {
+		notices = append(notices, fmt.Sprintf("the sandbox ran out of memory, and the kernel killed %d of its processes. Its cap is %s, which counts files in /tmp and $HOME too\n"+
+			"hint: use fewer parallel jobs, or the user can raise limits.memory", killed, policy.Size(r.caps.Memory)))
+	}
+	if pressure.RefusedForks > s.told.pressure.RefusedForks {
+		notices = append(notices, fmt.Sprintf("the sandbox reached its cap of %d processes and threads\n"+
+			"hint: use fewer parallel jobs, or the user can raise limits.pids", r.caps.Pids))
+	}
+	s.told.pressure = pressure
+
+	if r.gateway != nil {
+		// The mark comes first, so a refusal in between is told twice, not never.
+		mark := r.gateway.Mark()
+		if blocked := r.blockedSince(s.told.blocked); len(blocked) > 0 {
+			notices = append(notices, report.Blocked(blocked[max(0, len(blocked)-maxListed):]))
+		}
+		s.told.blocked = mark
+	}
+	return notices
+}
+
+// warnings is what anyone who joins the run should know.
+func (r *run) warnings() []string {
+	standing, _ := r.news.snapshot()
+	return slices.DeleteFunc(slices.Concat(r.config.Warnings, standing, []string{r.d.project.Pending(), r.worktreeAdvice()}), isEmpty)
+}
+
+func isEmpty(s string) bool { return s == "" }
+
+func (r *run) reportChanged(paths []string) {
+	p := r.d.project
+	if i := slices.Index(paths, p.File()); i >= 0 {
+		paths = slices.Delete(paths, i, i+1)
+		if pending := p.Pending(); pending != "" {
+			r.news.post("%s", pending)
+		}
+	}
+	if len(paths) == 0 {
+		return
+	}
+	r.news.post("these files changed, and programs on the host may execute what they say: %s\nhint: tell the user, who should review them before using this directory on the host", r.list(paths))
+
+	var records []logs.AuditRecord
+	r.news.mu.Lock()
+	for _, path := range paths {
+		if !slices.Contains(r.news.changed, path) && len(r.news.changed) < maxChanged {
+			r.news.changed = append(r.news.changed, path)
+			records = append(records, logs.AuditRecord{Event: logs.Changed, Run: r.ID, What: path})
+		}
+	}
+	r.news.mu.Unlock()
+	r.d.note(records...)
+}
+
+// reportRestored matters only if something could have used the gap.
+func (r *run) reportRestored(paths []string) {
+	if !r.mayHaveProcesses() {
+		return
+	}
+	r.news.post("the host replaced %s while a job was running; it is protected again, but the job could have reached it for a moment", r.list(paths))
+	for _, path := range paths {
+		r.d.note(logs.AuditRecord{Event: logs.Restored, Run: r.ID, What: path, Detail: "replaced on the host while a job was running"})
+	}
+}
+
+func (r *run) mayHaveProcesses() bool {
+	jobs, err := r.jobs(r.ctx)
+	return err != nil || r.calls.Load() > 0 || slices.ContainsFunc(jobs, func(j ipc.Job) bool { return j.Running })
+}
+
+// list names paths as briefly as is clear.
+func (r *run) list(paths []string) string {
+	var names []string
+	for _, path := range paths[:min(len(paths), maxListed)] {
+		names = append(names, text.Line(strings.TrimPrefix(path, r.d.project.Workspace+"/")))
+	}
+	if more := len(paths) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(names, ", ")
+}

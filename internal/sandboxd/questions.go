@@ -1,0 +1,120 @@
+package sandboxd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+const (
+	// maxQuestions bounds those that wait for an answer at once.
+	maxQuestions = 8
+	// answerTime is how long silence takes to become a no.
+	answerTime = 2 * time.Minute
+)
+
+// questions are those that wait for a person.
+type questions struct {
+	mu      sync.Mutex
+	pending []*question
+	arrived chan struct{} // made by a waiter, closed by the next question
+}
+
+type question struct {
+	ipc.Question
+	asker  *session
+	answer chan ipc.Decision
+}
+
+var errTooManyQuestions = fmt.Errorf("%d questions are waiting for the user already, which is the limit\nhint: ask again when one has been answered", maxQuestions)
+
+// open adds a question. The caller must then wait for it or close it.
+func (qs *questions) open(asker *session, q ipc.Question) (*question, error) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	if len(qs.pending) >= maxQuestions {
+		return nil, errTooManyQuestions
+	}
+	q.Expires = time.Now().Add(answerTime)
+	opened := &question{Question: q, asker: asker, answer: make(chan ipc.Decision, 1)}
+	qs.pending = append(qs.pending, opened)
+	if qs.arrived != nil {
+		close(qs.arrived)
+		qs.arrived = nil
+	}
+	return opened, nil
+}
+
+func (qs *questions) close(q *question) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	qs.pending = slices.DeleteFunc(qs.pending, func(other *question) bool { return other == q })
+}
+
+// await returns Allow or Save, or why the answer is no.
+func (q *question) await(ctx context.Context) (ipc.Decision, error) {
+	select {
+	case decision := <-q.answer:
+		if decision == ipc.Allow || decision == ipc.Save && q.CanSave {
+			return decision, nil
+		}
+		return ipc.Deny, errors.New("the user denied it\nhint: go on without it, or explain to the user why it is needed; do not just ask again")
+	case <-time.After(time.Until(q.Expires)):
+		return ipc.Deny, errors.New("nobody answered within two minutes, which counts as denied\n" +
+			"hint: if the user saw no question, they can run `umwelt approve` in this project while you ask again")
+	case <-ctx.Done():
+		return ipc.Deny, errors.New("the request was withdrawn before it was answered")
+	}
+}
+
+// list returns the pending questions, and a channel that the next one closes.
+func (qs *questions) list() ([]ipc.Question, <-chan struct{}) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	list := make([]ipc.Question, len(qs.pending))
+	for i, q := range qs.pending {
+		list[i] = q.Question
+	}
+	if qs.arrived == nil {
+		qs.arrived = make(chan struct{})
+	}
+	return list, qs.arrived
+}
+
+// answer takes the question off the list, so that it is answered only once.
+func (s *session) answer(_ context.Context, _ *ipc.Call, req ipc.AnswerRequest) (ipc.None, error) {
+	qs := &s.questions
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	i := slices.IndexFunc(qs.pending, func(q *question) bool { return q.ID == req.ID && (q.asker == s || s.role == ipc.RolePerson) })
+	if i < 0 {
+		return ipc.None{}, fmt.Errorf("no question %.20q is waiting for an answer\nhint: `umwelt status` lists those that are", req.ID)
+	}
+	if req.Decision == ipc.Save && !qs.pending[i].CanSave && s.role == ipc.RolePerson {
+		return ipc.None{}, errors.New("this request cannot be saved\nhint: allow it or deny it")
+	}
+	qs.pending[i].answer <- req.Decision
+	qs.pending = slices.Delete(qs.pending, i, i+1)
+	return ipc.None{}, nil
+}
+
+// awaitQuestions gives up after a while, so that a person who is waiting does
+// not keep an idle daemon alive.
+func (s *session) awaitQuestions(ctx context.Context, _ *ipc.Call, _ ipc.None) ([]ipc.Question, error) {
+	const longest = time.Second
+	list, arrived := s.questions.list()
+	if len(list) == 0 {
+		select {
+		case <-arrived:
+		case <-time.After(longest):
+		case <-ctx.Done():
+		}
+		list, _ = s.questions.list()
+	}
+	return list, nil
+}

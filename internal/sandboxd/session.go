@@ -1,0 +1,66 @@
+package sandboxd
+
+import (
+	"context"
+	"errors"
+	"log"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+// A session is one client's connection.
+type session struct {
+	*daemon
+	role  ipc.Role
+	close context.CancelFunc
+
+	// held is the run that the session holds. It is set under daemon.mu.
+	held atomic.Pointer[run]
+
+	toldMu sync.Mutex
+	told   toldSoFar
+}
+
+func (d *daemon) serveSession(ctx context.Context, conn *net.UnixConn, door door) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := &session{daemon: d, role: door.role, close: cancel}
+	d.mu.Lock()
+	d.sessions[s] = true
+	d.mu.Unlock()
+
+	if err := ipc.Serve(ctx, conn, door.table(s)); err != nil && !errors.Is(err, ipc.ErrNotStarted) {
+		log.Printf("%s: %v", door.socket, err)
+	}
+
+	d.mu.Lock()
+	delete(d.sessions, s)
+	d.mu.Unlock()
+	d.endRunIfUnheld()
+}
+
+var errNoRun = errors.New("this project has no run\nhint: start one with `umwelt up`, or use --save to keep the change for later runs")
+
+// currentRun returns the run that the session's calls act on: the one that it
+// holds or, for a person, whichever there is.
+func (s *session) currentRun() (*run, error) {
+	r := s.held.Load()
+	if r == nil && s.role == ipc.RolePerson {
+		if r = s.liveRun(); r == nil {
+			return nil, errNoRun
+		}
+	}
+	if r == nil || r.ctx.Err() != nil {
+		return nil, ipc.ErrNotStarted
+	}
+	return r, nil
+}
+
+func (d *daemon) liveRun() *run {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.run
+}

@@ -1,0 +1,247 @@
+package sandboxd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/umwelt-dev/umwelt/internal/fsview"
+	"github.com/umwelt-dev/umwelt/internal/logs"
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// maxWidenings bounds those in force in one run.
+const maxWidenings = 2000
+
+// wall is the widenings in force.
+type wall struct {
+	// moving is held while one is applied or taken back.
+	moving sync.Mutex
+
+	mu   sync.Mutex
+	list []*widening // oldest first
+}
+
+// A widening is an approval that has been applied.
+type widening struct {
+	approval
+	by ipc.Role
+	// say tells the asker something, while it is being applied.
+	say func(string)
+
+	// Its apply sets what follows.
+
+	// undo takes it back, and names the processes that ended with it.
+	undo func() (ended []string, err error)
+	// release frees what would outlast the container. It may be nil.
+	release func()
+	share   *fsview.Share
+	rules   []policy.Rule
+
+	expiry *time.Timer
+}
+
+func (w *wall) all() []*widening {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.list)
+}
+
+// infos copies what status shows.
+func (w *wall) infos() []ipc.Widening {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	infos := make([]ipc.Widening, len(w.list))
+	for i, widening := range w.list {
+		infos[i] = widening.Widening
+	}
+	return infos
+}
+
+// take removes a widening from the list, and reports whether it was there.
+func (w *wall) take(taken *widening) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before := len(w.list)
+	w.list = slices.DeleteFunc(w.list, func(other *widening) bool { return other == taken })
+	if taken.expiry != nil {
+		taken.expiry.Stop()
+	}
+	return len(w.list) < before
+}
+
+// alreadyHas spares the person a question whose yes would change nothing.
+func (r *run) alreadyHas(req request) (ipc.Widening, bool) {
+	p, err := r.d.check(req)
+	if err != nil || req.Save || req.TTL > 0 {
+		return ipc.Widening{}, false
+	}
+	for _, w := range slices.Backward(r.wall.infos()) {
+		if w.Summary == p.Summary && w.Expires.IsZero() {
+			return w, true
+		} else if w.Path != "" && w.Path == p.Path {
+			break // a later grant of the same path overrides it
+		}
+	}
+	return ipc.Widening{}, false
+}
+
+func (r *run) install(ctx context.Context, w *widening, ttl time.Duration) error {
+	r.wall.moving.Lock()
+	defer r.wall.moving.Unlock()
+	var err error
+	switch {
+	case r.ctx.Err() != nil:
+		err = errors.New("the run has ended\nhint: ask again")
+	case len(r.wall.all()) >= maxWidenings:
+		err = fmt.Errorf("%d widenings are in force, which is the limit\nhint: revoke some", maxWidenings)
+	default:
+		err = w.apply(ctx, w)
+	}
+	if err != nil {
+		r.d.note(w.follow(logs.Failed, cause(err)))
+		return fmt.Errorf("cannot %s: %s", w.Summary, err.Error())
+	}
+
+	r.wall.mu.Lock()
+	defer r.wall.mu.Unlock()
+	r.wall.list = append(r.wall.list, w)
+	if ttl > 0 {
+		w.Expires = time.Now().Add(ttl)
+		w.expiry = time.AfterFunc(ttl, func() { r.lapse(w, "its ttl ran out") })
+	}
+	return nil
+}
+
+// markSaved works with no run too.
+func (r *run) markSaved(w *widening) ipc.Widening {
+	if r != nil {
+		r.wall.mu.Lock()
+		defer r.wall.mu.Unlock()
+	}
+	w.Saved = true
+	return w.Widening
+}
+
+var errNotInForce = errors.New("it is not in force")
+
+// withdraw takes a widening back. The log is written afterwards: a full disk
+// must not keep the wall open. If it cannot be taken back, the run ends.
+func (r *run) withdraw(w *widening, why string) (ended []string, err error) {
+	r.wall.moving.Lock()
+	defer r.wall.moving.Unlock()
+	if !r.wall.take(w) {
+		return nil, errNotInForce
+	}
+	if ended, err = w.undo(); err != nil {
+		err = fmt.Errorf("%s could not be taken back in place, so the run was ended: %s", w.ID, cause(err))
+		r.end(err)
+		r.box.Kill()
+	}
+	if len(ended) > 0 {
+		why += "; ended " + strings.Join(ended, ", ")
+	}
+	r.d.note(w.follow(logs.Ended, why))
+	return ended, err
+}
+
+// lapse withdraws a widening that nobody revoked, and tells the clients.
+func (r *run) lapse(w *widening, why string) {
+	ended, err := r.withdraw(w, why)
+	if err != nil {
+		return
+	}
+	r.news.post("%s (%s) has ended: %s", w.ID, w.Summary, why)
+	if len(ended) > 0 {
+		r.news.post("%s", endedNotice(ended))
+	}
+}
+
+func endedNotice(ended []string) string {
+	return "these processes still held its files, and were ended: " + strings.Join(ended, ", ")
+}
+
+// endWidenings closes the record of each, once the container is dead.
+func (r *run) endWidenings(why string) {
+	r.wall.moving.Lock()
+	defer r.wall.moving.Unlock()
+	var records []logs.AuditRecord
+	for _, w := range r.wall.all() {
+		if r.wall.take(w); w.release != nil {
+			w.release()
+		}
+		records = append(records, w.follow(logs.Ended, why))
+	}
+	r.d.note(records...)
+}
+
+func (s *session) revoke(_ context.Context, call *ipc.Call, req ipc.RevokeRequest) (ipc.Revoked, error) {
+	r, err := s.currentRun()
+	if err != nil {
+		return ipc.Revoked{}, err
+	}
+	defer s.tell(call, r)
+	unknown := fmt.Errorf("nothing with the id %.20q is in force\nhint: status lists what is", req.ID)
+	all := r.wall.all()
+	i := slices.IndexFunc(all, func(w *widening) bool { return w.ID == req.ID })
+	if i < 0 {
+		return ipc.Revoked{}, unknown
+	}
+	w := all[i]
+	// Revoking asks nobody, so it must not undo what a person has narrowed.
+	if s.role != ipc.RolePerson && w.by != s.role && r.restricts(w) {
+		return ipc.Revoked{}, fmt.Errorf("cannot revoke %s: the user made it, to keep %q read-only\nhint: ask for that path with mode rw", w.ID, w.Path)
+	}
+	ended, err := r.withdraw(w, "revoked by the "+string(s.role))
+	if errors.Is(err, errNotInForce) {
+		return ipc.Revoked{}, unknown
+	}
+	if w.Saved {
+		call.Send(ipc.Event{Notice: "it is saved in the configuration, so the next run will have it again"})
+	}
+	return ipc.Revoked{Widening: w.Widening, Ended: ended}, err
+}
+
+// widenAsConfigured applies what the user has saved, by the same path as
+// anything else. An entry that cannot apply today leaves the sandbox narrower
+// and is a warning, except for egress, where it is the layers that are missing.
+func (r *run) widenAsConfigured(ctx context.Context) error {
+	var requests []request
+	for _, grant := range r.config.Project.Grants {
+		requests = append(requests, r.d.grantRequest(r, grant.Path, grant.Mode, byConfig))
+	}
+	for _, port := range r.config.Project.Expose {
+		requests = append(requests, exposeRequest(r, int(port), byConfig))
+	}
+	for _, rule := range slices.Concat(r.config.User.Egress.Allow, r.config.Project.Egress) {
+		requests = append(requests, egressRequest(r, []string{rule.String()}, "", byConfig))
+	}
+	for _, name := range r.config.Project.Credentials {
+		requests = append(requests, egressRequest(r, nil, name, byConfig))
+	}
+	for _, req := range requests {
+		if req.kind == ipc.KindEgress && r.config.Floor.AllowEgress {
+			if err := r.egressReady(ctx); err != nil {
+				return fmt.Errorf("this project is configured for egress, but %w", err)
+			}
+		}
+		req.by, req.run = byConfig, r
+		if _, ok := r.alreadyHas(req); ok {
+			continue
+		}
+		a, err := r.d.approve(ctx, req)
+		if err == nil {
+			a.Saved = true
+			err = r.install(ctx, &widening{approval: a, by: byConfig, say: func(string) {}}, 0)
+		}
+		if err != nil {
+			r.news.warn(err.Error())
+		}
+	}
+	return r.checkRestrictions()
+}

@@ -1,0 +1,67 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// CheckEgress decides whether a person may be asked for rules.
+func (f Floor) CheckEgress(rules []Rule) error {
+	if !f.AllowEgress {
+		return fmt.Errorf("this machine allows no egress\nhint: only an administrator can change allow_egress, in %s", FloorFile)
+	}
+	for _, rule := range rules {
+		if f.EgressHosts != nil && !rule.Under(f.EgressHosts) {
+			return fmt.Errorf("cannot allow %q: it is outside this machine's egress_hosts %q\nhint: only an administrator can change that, in %s", rule, f.EgressHosts, FloorFile)
+		}
+	}
+	return nil
+}
+
+// The checks of [Relay] come on top of those that every caller gets.
+
+const relayHint = "\nhint: only this server's user can change that, in the [relay] table of umwelt's config.toml"
+
+// CheckRelayGrant decides on a relay caller's grant. roots is the table's
+// grant_roots, resolved.
+func CheckRelayGrant(path string, roots []string) error {
+	if !slices.ContainsFunc(roots, func(root string) bool { return Within(path, root) }) {
+		return fmt.Errorf("cannot grant %q: a remote caller may ask only under %q"+relayHint, path, roots)
+	}
+	return nil
+}
+
+// CheckEgress decides on a relay caller's rules and credential, if any.
+func (r Relay) CheckEgress(rules []Rule, credential string) error {
+	for _, rule := range rules {
+		if !Rules(r.Egress).Covers(rule) {
+			return fmt.Errorf("cannot allow %q: a remote caller may ask only within %q"+relayHint, rule, r.Egress)
+		}
+	}
+	if credential != "" && !slices.Contains(r.Credentials, credential) {
+		return fmt.Errorf("cannot use the credential %.80q: a remote caller may ask only for %q"+relayHint, credential, r.Credentials)
+	}
+	return nil
+}
+
+// CheckExpose decides on a relay caller's port.
+func (r Relay) CheckExpose(port int) error {
+	if !slices.ContainsFunc(r.Expose, func(p Port) bool { return int(p) == port }) {
+		return fmt.Errorf("cannot expose port %d: a remote caller may ask only for %v"+relayHint, port, r.Expose)
+	}
+	return nil
+}
+
+// FindHost returns the name of one of the user's [hosts], as they wrote it.
+// Letter case does not matter.
+func FindHost(user User, name string) (string, error) {
+	names := slices.Sorted(maps.Keys(user.Hosts))
+	if slices.Contains(names, name) {
+		return name, nil
+	} else if i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) }); i >= 0 {
+		return names[i], nil
+	}
+	return "", fmt.Errorf("there is no host %.80q; the known hosts are %q\nhint: leave the host out for this machine's sandbox; the user adds one with `umwelt remote add`", name, names)
+}
