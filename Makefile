@@ -38,7 +38,7 @@ test:
 # The test program is copied into the VM, so it too is static.
 test-vm:
 	@scripts/deps.sh vm
-	CGO_ENABLED=0 go test -trimpath -tags vm -timeout 40m ./tests/vm -v $(TESTFLAGS)
+	CGO_ENABLED=0 go test -trimpath -tags vm -timeout 40m ./tests/vm/... -v $(TESTFLAGS)
 
 bench:
 	@scripts/deps.sh bench

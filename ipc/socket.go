@@ -13,7 +13,7 @@ import (
 func SocketPair(kind int) (ours *net.UnixConn, childs *os.File, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return nil, nil, fmt.Errorf("socketpair: %w", err)
 	}
 	if ours, err = InheritedConn(uintptr(fds[0])); err != nil {
 		unix.Close(fds[1])

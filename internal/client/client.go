@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -89,11 +90,7 @@ func Starting[T any](ctx context.Context, p project.Project, join func() (T, err
 // pipe, on which it says only why it cannot.
 func start(p project.Project) error {
 	const patience = time.Minute
-	program, err := spawn.Sibling("umwelt-sandboxd")
-	if err != nil {
-		return err
-	}
-	env, err := spawn.Host.Env()
+	cmd, err := daemonCommand(p)
 	if err != nil {
 		return err
 	}
@@ -102,7 +99,6 @@ func start(p project.Project) error {
 		return err
 	}
 	defer said.Close()
-	cmd := spawn.Command(context.Background(), env, program, "--workspace", p.Workspace)
 	cmd.Stdout = says
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	err = cmd.Start()
@@ -121,6 +117,27 @@ func start(p project.Project) error {
 		return errors.New("the project's last umwelt-sandboxd has not exited\nhint: find it with `ps`, and kill it")
 	}
 	return nil
+}
+
+// daemonCommand puts sandboxd under the user's systemd manager if that
+// lingers. Left in the login session, it could be killed at logout all the same.
+func daemonCommand(p project.Project) (*exec.Cmd, error) {
+	program, err := spawn.Sibling("umwelt-sandboxd")
+	if err != nil {
+		return nil, err
+	}
+	runtime, err := p.Runtime()
+	if err != nil {
+		return nil, err
+	}
+	env, err := spawn.Host.Env(map[string]string{"XDG_RUNTIME_DIR": runtime})
+	argv := []string{program, "--workspace", p.Workspace}
+	if _, noManager := os.Stat(filepath.Join(runtime, "systemd/private")); noManager == nil && host.CheckLingering() == nil {
+		if systemdRun, err := p.Finder().Find("systemd-run"); err == nil {
+			argv = append([]string{systemdRun, "--user", "--scope", "--quiet", "--collect", "--description=umwelt-sandboxd", "--"}, argv...)
+		}
+	}
+	return spawn.Command(context.Background(), env, argv[0], argv[1:]...), err
 }
 
 // Stop tells sandboxd to stop by a signal, which one of any version obeys, and

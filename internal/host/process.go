@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"os"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 func OpenProcess(pid int) (*os.File, error) {
 	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
 	if err != nil {
-		return nil, os.NewSyscallError("pidfd_open", err)
+		return nil, fmt.Errorf("pidfd_open: %w", err)
 	}
 	return os.NewFile(uintptr(fd), "pidfd"), nil
 }

@@ -149,6 +149,9 @@ func (d *daemon) accept(ctx context.Context, listener *net.UnixListener, door do
 			conn.Close()
 			continue
 		}
+		// Room for a stream's whole window, so that a suspended client stalls
+		// its command instead of timing out its connection.
+		_ = conn.SetWriteBuffer(1 << 20)
 		slots <- struct{}{}
 		workers.Go(func() {
 			d.serveSession(ctx, conn, door)
