@@ -1,0 +1,119 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+// agent is the least MCP client that will do, so that timings are umwelt's and
+// not an SDK's. It makes one call at a time, and allows every form at once.
+type agent struct {
+	t      testing.TB
+	cmd    *exec.Cmd
+	stdin  *os.File
+	stdout *os.File
+	lines  *bufio.Reader
+	calls  int
+}
+
+type result struct {
+	IsError           bool
+	Content           []struct{ Text string }
+	StructuredContent struct {
+		ExitCode *int `json:"exit_code"`
+		ID       string
+	}
+}
+
+func (r result) text() (text string) {
+	for _, c := range r.Content {
+		text += c.Text
+	}
+	return text
+}
+
+// startAgent starts umwelt-agentd. The sandbox starts with the first call.
+func startAgent(u *h.User) *agent {
+	theirStdin, stdin, err := os.Pipe()
+	h.Must(u.T, err)
+	defer theirStdin.Close()
+	stdout, theirStdout, err := os.Pipe()
+	h.Must(u.T, err)
+	defer theirStdout.Close()
+
+	cmd := exec.Command(h.Bin + "/umwelt-agentd")
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = u.Dir, u.Env, u.Command().SysProcAttr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirStdin, theirStdout, os.Stderr
+	h.Must(u.T, cmd.Start())
+	a := &agent{t: u.T, cmd: cmd, stdin: stdin, stdout: stdout, lines: bufio.NewReaderSize(stdout, 64<<10)}
+	u.T.Cleanup(a.close)
+	a.request("initialize", `{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{"form":{}}},"clientInfo":{"name":"bench","version":"1"}}`)
+	a.send(`"method":"notifications/initialized"`)
+	return a
+}
+
+// close lets go of the run. It may be called twice.
+func (a *agent) close() {
+	a.stdin.Close()
+	defer a.stdout.Close()
+	defer time.AfterFunc(patience, func() { _ = a.cmd.Process.Kill() }).Stop()
+	_ = a.cmd.Wait()
+}
+
+func (a *agent) send(format string, args ...any) {
+	_, err := fmt.Fprintf(a.stdin, `{"jsonrpc":"2.0",`+format+"}\n", args...)
+	h.Must(a.t, err)
+}
+
+func (a *agent) request(method, params string) result {
+	h.Must(a.t, a.t.Context().Err())
+	h.Must(a.t, a.stdout.SetReadDeadline(time.Now().Add(patience)))
+	a.calls++
+	a.send(`"id":%d,"method":%q,"params":%s`, a.calls, method, params)
+	for {
+		line, err := a.lines.ReadBytes('\n')
+		h.Must(a.t, err)
+		var message struct {
+			ID     json.RawMessage
+			Method string
+			Result *result
+		}
+		h.Must(a.t, json.Unmarshal(line, &message))
+		switch {
+		case message.Method == "elicitation/create":
+			a.send(`"id":%s,"result":{"action":"accept","content":{"decision":"allow"}}`, message.ID)
+		case message.Method != "": // a notification
+		case message.Result == nil || message.Result.IsError:
+			a.t.Fatalf("%s: %.2000s", params, line)
+		default:
+			return *message.Result
+		}
+	}
+}
+
+// call calls a tool, which must not refuse.
+func (a *agent) call(tool string, args h.Args) result {
+	encoded, err := json.Marshal(args)
+	h.Must(a.t, err)
+	return a.request("tools/call", fmt.Sprintf(`{"name":%q,"arguments":%s}`, tool, encoded))
+}
+
+// exited stops the section unless the result has the exit code 0.
+func (a *agent) exited(r result) result {
+	if code := r.StructuredContent.ExitCode; code == nil || *code != 0 {
+		a.t.Fatalf("the command failed:\n%.2000s", r.text())
+	}
+	return r
+}
+
+// exec runs a command, which must succeed, and returns the result's text.
+func (a *agent) exec(command string) string {
+	return a.exited(a.call("exec", h.Args{"command": command})).text()
+}

@@ -1,0 +1,66 @@
+// Command bench measures umwelt beside its contenders on the throwaway host, and
+// prints a Markdown table. docs/benchmarks.md gives the method.
+//
+//	bench [SECTION]...
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+// A section sets up what it needs, with users of its own, and measures it.
+type section struct {
+	name    string
+	measure func(testing.TB) []row
+}
+
+var sections = []section{
+	{"exec", measureExec},
+	{"start", measureStart},
+}
+
+func main() {
+	chosen, err := choose(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	h.Enter(h.Go)
+
+	about := machine()
+	var rows []row
+	for _, s := range chosen {
+		fmt.Fprintf(os.Stderr, "measuring %s\n", s.name)
+		if !h.Standalone(func(t testing.TB) { rows = append(rows, s.measure(t)...) }) {
+			rows = append(rows, row{what: "section `" + s.name + "`", failed: true})
+		}
+	}
+	fmt.Printf("%s\n\n%s", about, table(rows))
+	if slices.ContainsFunc(rows, row.missed) {
+		os.Exit(1)
+	}
+}
+
+func choose(names []string) (chosen []section, _ error) {
+	if len(names) == 0 {
+		return sections, nil
+	}
+	var known []string
+	for _, s := range sections {
+		known = append(known, s.name)
+	}
+	for _, name := range names {
+		i := slices.Index(known, name)
+		if i < 0 {
+			return nil, fmt.Errorf("there is no section %q\nhint: choose from %s", name, strings.Join(known, ", "))
+		}
+		chosen = append(chosen, sections[i])
+	}
+	return chosen, nil
+}
