@@ -19,7 +19,7 @@ import (
 const (
 	maxCallerBytes = 8 << 10
 	// maxCallerTime is extended only for a caller whose action is allowed.
-	maxCallerTime = 10 * time.Second
+	maxCallerTime = 5 * time.Second
 )
 
 // identity is the kernel's word on a process, as of when it connected.
@@ -38,24 +38,16 @@ func identify(conn *net.UnixConn) (identity, error) {
 	if err != nil {
 		return identity{}, err
 	}
-	var groups []uint32
-	var groupsErr error
-	err = raw.Control(func(fd uintptr) { groups, groupsErr = peerGroups(fd) })
-	return identity{pid: peer.PID, uid: uint32(peer.UID), groups: append(groups, uint32(peer.GID))}, cmp.Or(err, groupsErr)
-}
-
-// peerGroups asks twice at most: a call with too little room sets size.
-func peerGroups(fd uintptr) ([]uint32, error) {
-	for size := uint32(4); ; {
-		groups := make([]uint32, size/4)
-		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS,
+	const maxGroups = 65536 // the kernel's own limit
+	groups, size := make([]uint32, maxGroups), uint32(4*maxGroups)
+	var errno unix.Errno
+	if err := raw.Control(func(fd uintptr) {
+		_, _, errno = unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS,
 			uintptr(unsafe.Pointer(&groups[0])), uintptr(unsafe.Pointer(&size)), 0)
-		if errno == 0 {
-			return groups[:size/4], nil
-		} else if errno != unix.ERANGE {
-			return nil, fmt.Errorf("reading the peer's groups: %w", errno)
-		}
+	}); err != nil || errno != 0 {
+		return identity{}, fmt.Errorf("reading the peer's groups: %w", cmp.Or[error](err, errno))
 	}
+	return identity{peer.PID, uint32(peer.UID), append([]uint32{uint32(peer.GID)}, groups[:size/4]...)}, nil
 }
 
 // caller is a connection that yields a few bytes, for a short time, and no

@@ -62,22 +62,24 @@ type policy []action
 
 // loadPolicy reads the policy. With no file there are no actions.
 func loadPolicy() (policy, error) {
-	info, err := rootOnly(PolicyFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	refuse := func(err error) (policy, error) {
+		return nil, fmt.Errorf("every host action is refused: %w\n%s", err, checkHint)
 	}
-	if info.Size() > maxPolicySize {
-		return nil, fmt.Errorf("%s is over the limit of %d KiB", PolicyFile, maxPolicySize>>10)
+	switch info, err := rootOnly(PolicyFile); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return refuse(err)
+	case info.Size() > maxPolicySize:
+		return refuse(fmt.Errorf("%s is over the limit of %d KiB", PolicyFile, maxPolicySize>>10))
 	}
 	text, err := os.ReadFile(PolicyFile)
 	if err != nil {
-		return nil, err
+		return refuse(err)
 	}
 	p, err := parsePolicy(string(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", PolicyFile, err)
+		return refuse(fmt.Errorf("%s: %w", PolicyFile, err))
 	}
 	return p, nil
 }
@@ -138,6 +140,20 @@ func (a action) allows(who identity) bool {
 		gid, err := groupID(name)
 		return err == nil && slices.Contains(who.groups, gid)
 	})
+}
+
+// list returns the actions that are open to who, each with its fault if it has one.
+func (p policy) list(who identity) []ipc.Action {
+	actions := []ipc.Action{}
+	for _, a := range p {
+		if a.allows(who) {
+			if _, fault := a.prepare(); fault != nil {
+				a.Fault = fault.Error()
+			}
+			actions = append(actions, a.Action)
+		}
+	}
+	return actions
 }
 
 // decide is the one place where a request to run is allowed.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -31,9 +32,9 @@ type server struct {
 	turn              chan struct{}
 	actions, refusals logFile
 
-	mu    sync.Mutex
-	total int
-	open  map[uint32]int
+	mu sync.Mutex
+	// open has each connection's allowance: its uid, or strangers.
+	open map[*caller]uint32
 }
 
 // Serve answers callers until ctx ends. An action that is under way then still
@@ -44,7 +45,7 @@ func Serve(ctx context.Context, listener *net.UnixListener) {
 		turn:     make(chan struct{}, 1),
 		actions:  logFile{name: "actions.jsonl", durable: true},
 		refusals: logFile{name: "refusals.jsonl"},
-		open:     map[uint32]int{},
+		open:     map[*caller]uint32{},
 	}
 	context.AfterFunc(ctx, func() { listener.Close() })
 	calls, hangUp := context.WithCancel(context.WithoutCancel(ctx))
@@ -60,26 +61,22 @@ func Serve(ctx context.Context, listener *net.UnixListener) {
 			continue
 		}
 		c := &caller{UnixConn: conn}
-		leave, err := s.admit(c)
-		if err != nil {
+		if err := s.admit(c); err != nil {
 			s.refuse(c, "", err)
 			conn.Close()
 			continue
 		}
-		callers.Go(func() {
-			defer leave()
-			s.serve(calls, c)
-		})
+		callers.Go(func() { s.serve(calls, c) })
 	}
 	s.turn <- struct{}{}
 	defer time.AfterFunc(time.Second, hangUp).Stop() // time for the last reply
 	callers.Wait()
 }
 
-// admit identifies a caller and counts it against the limits.
-func (s *server) admit(c *caller) (leave func(), err error) {
+// admit identifies a caller and counts it against the limits, until it leaves.
+func (s *server) admit(c *caller) (err error) {
 	if c.identity, err = identify(c.UnixConn); err != nil {
-		return nil, err
+		return err
 	}
 	allowance := c.uid
 	if p, _ := loadPolicy(); !slices.ContainsFunc(p, func(a action) bool { return a.allows(c.identity) }) {
@@ -87,29 +84,29 @@ func (s *server) admit(c *caller) (leave func(), err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open[allowance] >= maxConnectionsPerUser || s.total >= maxConnections {
-		return nil, fmt.Errorf("too many connections: the limits are %d for a user and %d in all", maxConnectionsPerUser, maxConnections)
+	sharing := slices.DeleteFunc(slices.Collect(maps.Values(s.open)), func(a uint32) bool { return a != allowance })
+	if len(sharing) >= maxConnectionsPerUser || len(s.open) >= maxConnections {
+		return fmt.Errorf("too many connections: the limits are %d for a user and %d in all", maxConnectionsPerUser, maxConnections)
 	}
-	s.open[allowance]++
-	s.total++
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.total--
-		if s.open[allowance]--; s.open[allowance] == 0 {
-			delete(s.open, allowance)
-		}
-	}, nil
+	s.open[c] = allowance
+	return nil
+}
+
+func (s *server) leave(c *caller) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.open, c)
 }
 
 // serve holds the table of all that root can be asked.
 func (s *server) serve(ctx context.Context, c *caller) {
+	defer s.leave(c)
 	table := ipc.Table{
 		ipc.ListActions.Handle(func(context.Context, *ipc.Call, ipc.None) ([]ipc.Action, error) {
 			c.heard.Store(true)
-			actions, err := list(c.identity)
+			p, err := loadPolicy()
 			s.refuse(c, "", err)
-			return actions, err
+			return p.list(c.identity), err
 		}),
 		ipc.RunAction.Handle(func(ctx context.Context, _ *ipc.Call, req ipc.RunActionRequest) (ipc.ActionResult, error) {
 			c.heard.Store(true)
@@ -124,30 +121,8 @@ func (s *server) serve(ctx context.Context, c *caller) {
 	s.refuse(c, "", c.verdict(err))
 }
 
-func currentPolicy() (policy, error) {
-	p, err := loadPolicy()
-	if err != nil {
-		return nil, fmt.Errorf("every host action is refused: %w\n%s", err, checkHint)
-	}
-	return p, nil
-}
-
-func list(who identity) ([]ipc.Action, error) {
-	p, err := currentPolicy()
-	actions := []ipc.Action{}
-	for _, a := range p {
-		if a.allows(who) {
-			if _, fault := a.prepare(); fault != nil {
-				a.Fault = fault.Error()
-			}
-			actions = append(actions, a.Action)
-		}
-	}
-	return actions, err
-}
-
 func authorize(who identity, req ipc.RunActionRequest) (job, error) {
-	p, err := currentPolicy()
+	p, err := loadPolicy()
 	if err != nil {
 		return job{}, err
 	}

@@ -33,10 +33,16 @@ func askHostactd[Request, Reply any](ctx context.Context, op ipc.Op[Request, Rep
 		defer client.Close()
 		reply, err = op.Call(ctx, client, req)
 	}
-	if err != nil {
-		return reply, fmt.Errorf("umwelt-hostactd: %s", err.Error())
+	// Nothing is wrapped, or our client would take it for news of the run.
+	switch {
+	case err == nil:
+		return reply, nil
+	case errors.Is(err, ipc.ErrNotStarted):
+		return reply, errors.New("umwelt-hostactd is too busy, or is restarting\nhint: ask again in a moment")
+	case errors.Is(err, ipc.ErrLost):
+		return reply, errors.New("umwelt-hostactd went away during the call, so its outcome is unknown\nhint: check an action's effect before asking again")
 	}
-	return reply, nil
+	return reply, fmt.Errorf("umwelt-hostactd: %s", err.Error())
 }
 
 func listActions(ctx context.Context) ([]ipc.Action, error) {

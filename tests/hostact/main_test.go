@@ -176,10 +176,17 @@ func (o *host) begin(name string) (*ipc.Client, <-chan outcome) {
 // hold starts an action that keeps its turn until release is called.
 func (o *host) hold() (client *ipc.Client, done <-chan outcome, release func()) {
 	o.t.Helper()
+	release = o.holdBy(func() { client, done = o.begin("hold") })
+	return client, done, release
+}
+
+// holdBy is [host.hold] for a test that has its own way to ask for "hold".
+func (o *host) holdBy(begin func()) (release func()) {
+	o.t.Helper()
 	o.script("hold", "touch held; until [ -e released ]; do sleep 0.02; done; echo finished")
-	client, done = o.begin("hold")
+	begin()
 	h.Eventually(o.t, "the action has started", func() bool { return exists(scratch + "/held") })
-	return client, done, func() { h.Must(o.t, os.WriteFile(scratch+"/released", nil, 0o644)) }
+	return func() { h.Must(o.t, os.WriteFile(scratch+"/released", nil, 0o644)) }
 }
 
 // refuses checks that a request gets a refusal, which is logged, and marks nothing.

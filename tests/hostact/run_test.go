@@ -155,12 +155,14 @@ func TestActionFinishesAndIsLoggedAfterItsCallerLeaves(t *testing.T) {
 
 func TestStoppingWaitsForTheActionAndRefusesTheQueue(t *testing.T) {
 	o := start(t)
-	_, done, release := o.hold()
-	_, queued := o.begin("mark")
+	holder, done, release := o.hold()
+	waiter, queued := o.begin("mark")
 	h.Must(t, o.daemon.Process.Signal(syscall.SIGTERM))
 	h.Contains(t, fmt.Sprint((<-queued).err), "is stopping")
 	release()
 	h.Equal(t, <-done, outcome{ActionResult: ipc.ActionResult{Output: "finished\n"}})
+	holder.Close()
+	waiter.Close()
 	h.Must(t, o.daemon.Wait())
 	o.loggedRefusal(o.user, "is stopping")
 	h.Equal(t, exists(ipc.HostactSocket), false)
