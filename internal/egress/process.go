@@ -41,9 +41,14 @@ func launch(ctx context.Context, config Config, table func(*ipc.SideChannel) ipc
 	cmd.Stderr = &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 
-	control, theirControl, err1 := socketPair(ctx, unix.SOCK_STREAM)
-	calls, theirCalls, err2 := socketPair(ctx, unix.SOCK_STREAM)
-	side, theirSide, err3 := socketPair(ctx, unix.SOCK_SEQPACKET)
+	control, theirControl, err1 := ipc.SocketPair(unix.SOCK_STREAM)
+	calls, theirCalls, err2 := ipc.SocketPair(unix.SOCK_STREAM)
+	side, theirSide, err3 := ipc.SocketPair(unix.SOCK_SEQPACKET)
+	for _, ours := range []*net.UnixConn{control, calls, side} {
+		if ours != nil {
+			context.AfterFunc(ctx, func() { ours.Close() })
+		}
+	}
 	// In the order of ipc.GatewayControlFD and the rest.
 	cmd.ExtraFiles = []*os.File{theirControl, theirCalls, theirSide, config.TCP, config.DNSPacket, config.DNSStream}
 	err := errors.Join(err1, err2, err3)
@@ -100,22 +105,6 @@ func tell[Request any](p *process, op ipc.Op[Request, ipc.None], req Request) {
 		p.kill()
 		<-p.ended
 	}
-}
-
-// socketPair returns our end, which is closed when ctx ends, and the child's.
-func socketPair(ctx context.Context, kind int) (*net.UnixConn, *os.File, error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "gatewayd"), os.NewFile(uintptr(fds[1]), "sandboxd")
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return nil, theirs, err
-	}
-	context.AfterFunc(ctx, func() { conn.Close() })
-	return conn.(*net.UnixConn), theirs, nil
 }
 
 // headWriter keeps the first maxStderr bytes.

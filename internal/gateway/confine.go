@@ -31,10 +31,7 @@ func confine() error {
 	if err := restrictAccess(); err != nil {
 		return fmt.Errorf("applying Landlock: %w", err)
 	}
-	if err := restrictCalls(); err != nil {
-		return fmt.Errorf("installing the seccomp filter: %w", err)
-	}
-	return nil
+	return allowedCalls().InstallOnProcess()
 }
 
 func limitMemory() error {

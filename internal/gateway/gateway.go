@@ -7,9 +7,9 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -132,29 +132,24 @@ func (g *gateway) start(s sockets, roots *x509.CertPool, req ipc.GatewaySetupReq
 }
 
 func inherit() (s sockets, err error) {
-	err = errors.Join(
-		adopt(&s.control, ipc.GatewayControlFD, net.FileConn),
-		adopt(&s.calls, ipc.GatewayCallsFD, net.FileConn),
-		adopt(&s.side, ipc.GatewaySideFD, net.FileConn),
-		adopt(&s.tcp, ipc.GatewayTCPFD, net.FileListener),
-		adopt(&s.dnsPacket, ipc.GatewayDNSPacketFD, net.FileConn),
-		adopt(&s.dnsStream, ipc.GatewayDNSStreamFD, net.FileListener),
-	)
-	return s, err
+	var errs [6]error
+	s.control, errs[0] = ipc.InheritedConn(ipc.GatewayControlFD)
+	s.calls, errs[1] = ipc.InheritedConn(ipc.GatewayCallsFD)
+	s.side, errs[2] = ipc.InheritedConn(ipc.GatewaySideFD)
+	s.tcp, errs[3] = inheritedListener(ipc.GatewayTCPFD)
+	s.dnsPacket, errs[4] = ipc.Adopt[*net.UDPConn](os.NewFile(ipc.GatewayDNSPacketFD, "the DNS socket"))
+	s.dnsStream, errs[5] = inheritedListener(ipc.GatewayDNSStreamFD)
+	return s, cmp.Or(errs[:]...)
 }
 
-// adopt turns a descriptor into the kind of socket that it should be.
-func adopt[Want, Opened any](into *Want, fd uintptr, open func(*os.File) (Opened, error)) error {
+func inheritedListener(fd uintptr) (*net.TCPListener, error) {
 	file := os.NewFile(fd, fmt.Sprint("descriptor ", fd))
-	socket, err := open(file)
-	if err != nil {
-		return err
+	defer file.Close()
+	listener, err := net.FileListener(file)
+	if tcp, ok := listener.(*net.TCPListener); ok {
+		return tcp, nil
 	}
-	var ok bool
-	if *into, ok = any(socket).(Want); !ok {
-		return fmt.Errorf("%s is the wrong kind of socket", file.Name())
-	}
-	return file.Close()
+	return nil, cmp.Or(err, fmt.Errorf("%s is not a TCP listener", file.Name()))
 }
 
 // quota counts what is in use.

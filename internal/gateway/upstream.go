@@ -97,12 +97,11 @@ func (u *upstream) dial(ctx context.Context, place policy.EgressRequest) (*conn,
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	socket, err := net.FileConn(file)
+	socket, err := ipc.Adopt[*net.TCPConn](file)
 	if err != nil {
 		return nil, err
 	}
-	c, ruling := u.guard.watchConn(socket.(*net.TCPConn), place, func() {})
+	c, ruling := u.guard.watchConn(socket, place, func() {})
 	if !ruling.reaches(place) {
 		c.Close()
 		return nil, errors.New("its rule was revoked")

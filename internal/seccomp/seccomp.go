@@ -1,7 +1,5 @@
-// Package seccomp installs the filters that init adds to podman's profile.
-//
-// The filters cover the 32-bit system calls too, since any program can make
-// them. x32, and any architecture that is not listed, gets ENOSYS throughout.
+// Package seccomp installs system call filters: the [Filter] that init adds to
+// podman's profile, and the [Allowlist] with which the gateway confines itself.
 package seccomp
 
 import (
@@ -55,6 +53,9 @@ func Is(arg, value uint32) Test { return Test{argsOffset + 8*arg, bpf.JumpEqual,
 // HasBits tests the low half of an argument for any of the bits.
 func HasBits(arg, bits uint32) Test { return Test{argsOffset + 8*arg, bpf.JumpBitsSet, bits} }
 
+// LacksBits tests the low half of an argument for none of the bits.
+func LacksBits(arg, bits uint32) Test { return Test{argsOffset + 8*arg, bpf.JumpBitsNotSet, bits} }
+
 // NonZero tests the low half of an argument.
 func NonZero(arg uint32) Test { return Test{argsOffset + 8*arg, bpf.JumpNotEqual, 0} }
 
@@ -68,17 +69,20 @@ type Rule struct {
 	When    []Test
 }
 
-// Filter allows whatever none of its rules refuses.
+// Filter allows whatever none of its rules refuses. It covers the 32-bit system
+// calls too, since any program can make them. x32, and any architecture that is
+// not listed, gets ENOSYS throughout.
 type Filter []Rule
 
 // InstallOnProcess puts the filter on every thread.
-func (f Filter) InstallOnProcess() error { return f.install(unix.SECCOMP_FILTER_FLAG_TSYNC) }
+func (f Filter) InstallOnProcess() error { return install(f.program(), unix.SECCOMP_FILTER_FLAG_TSYNC) }
 
 // InstallOnThread puts the filter on the calling thread, which must be locked.
-func (f Filter) InstallOnThread() error { return f.install(0) }
+func (f Filter) InstallOnThread() error { return install(f.program(), 0) }
 
-func (f Filter) install(flags uintptr) error {
-	raw, err := bpf.Assemble(f.program())
+// install also sets no-new-privileges, on the threads that get the filter.
+func install(instructions []bpf.Instruction, flags uintptr) error {
+	raw, err := bpf.Assemble(instructions)
 	if err != nil {
 		return err
 	}
@@ -109,7 +113,7 @@ func (f Filter) program() []bpf.Instruction {
 		}
 		for _, rule := range f {
 			if number := rule.Syscall[i]; number >= 0 {
-				section = append(section, rule.instructions(uint32(number))...)
+				section = append(section, onCall(uint32(number), rule.When, fail(rule.Errno))...)
 			}
 		}
 		section = append(section, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW})
@@ -123,15 +127,16 @@ func (f Filter) program() []bpf.Instruction {
 	return append(program, fail(unix.ENOSYS))
 }
 
-// instructions falls through to what follows as soon as one test fails.
-func (r Rule) instructions(number uint32) []bpf.Instruction {
-	tests := append([]Test{{numberOffset, bpf.JumpEqual, number}}, r.When...)
+// onCall ends in verdict for a system call that passes all its tests, and falls
+// through to what follows as soon as one fails.
+func onCall(number uint32, when []Test, verdict bpf.Instruction) []bpf.Instruction {
+	tests := append([]Test{{numberOffset, bpf.JumpEqual, number}}, when...)
 	var out []bpf.Instruction
 	for i, t := range tests {
 		rest := 2*(len(tests)-i) - 1
 		out = append(out, load(t.offset), bpf.JumpIf{Cond: t.how, Val: t.value, SkipFalse: uint8(rest)})
 	}
-	return append(out, fail(r.Errno))
+	return append(out, verdict)
 }
 
 func load(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
