@@ -42,6 +42,7 @@ table() {
 		ssh                             openssh-client          openssh-clients     openssh-clients
 		sshd                            openssh-server          openssh-server      openssh-server
 		busybox                         busybox-static          busybox             busybox-static
+		/usr/bin/gh                     gh                      gh                  gh
 	END
 	vm) cat <<-END ;;
 		qemu-system-x86_64              qemu-system-x86         qemu-system-x86-core  qemu-x86

@@ -35,6 +35,8 @@ type Tool struct {
 var (
 	Go       = Tool{"go", "go env GOROOT"}
 	Node     = Tool{"node", `node -p 'path.dirname(path.dirname(process.execPath))'`}
+	GRPC     = Tool{"grpc", "scripts/tool.sh grpc"}
+	OpenAI   = Tool{"openai", "scripts/tool.sh openai"}
 	OpenCode = Tool{"opencode", "scripts/tool.sh opencode"}
 	Vite     = Tool{"vite", "scripts/tool.sh vite"}
 )
