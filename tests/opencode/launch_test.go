@@ -1,0 +1,45 @@
+package opencode_test
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/umwelt-dev/umwelt/tests/harness"
+	"github.com/umwelt-dev/umwelt/tests/opencode/script"
+)
+
+func TestTheLauncherStandsInForOpenCode(t *testing.T) {
+	t.Parallel()
+	p := script.NewPerson(harness.NewProject(t))
+	// What OpenCode says of this agent is more than a pipe holds.
+	p.Write("~/.config/opencode/opencode.json", `{"agents": {"wordy": {"system": "`+strings.Repeat("word ", 100_000)+`"}}}`)
+	p.Install()
+
+	// With its input open, `opencode run` waits for the rest of its message.
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		cmd := p.Command("umwelt", "opencode", "run", "--title", "waiting")
+		input, err := cmd.StdinPipe()
+		harness.Must(t, err)
+		harness.Must(t, cmd.Start())
+		running := func() bool { return len(p.Processes("/opencode run --title waiting")) > 0 }
+		harness.Eventually(t, "OpenCode runs", running)
+		harness.Must(t, cmd.Process.Signal(sig))
+		harness.Eventually(t, "OpenCode has ended", func() bool { return !running() })
+		_ = cmd.Wait()
+		input.Close()
+		// Only SIGKILL keeps the launcher from reporting how OpenCode ended.
+		harness.Equal(t, cmd.ProcessState.ExitCode() > 128, sig == syscall.SIGTERM)
+	}
+	failed := p.Umwelt("opencode", "run", "--fork", "hi")
+	failed.Fails("--fork requires")
+	harness.Equal(t, failed.Code, 1)
+
+	// OpenCode would not restart an agentd that has died.
+	agents := p.Programs("umwelt-agentd")
+	for _, pid := range agents {
+		harness.Must(t, syscall.Kill(pid, syscall.SIGKILL))
+	}
+	harness.Equal(t, len(agents) > 0, true)
+	offersOnlyUmwelt(t, p.Converse())
+}

@@ -1,0 +1,123 @@
+// These tests run real OpenCode, with a scripted model, against real umwelt.
+package opencode_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/umwelt-dev/umwelt/tests/harness"
+	"github.com/umwelt-dev/umwelt/tests/opencode/script"
+)
+
+func TestMain(m *testing.M) { harness.Main(m, harness.OpenCode, harness.Go) }
+
+func offersOnlyUmwelt(t *testing.T, seen script.Transcript) {
+	t.Helper()
+	harness.Contains(t, strings.Join(seen.Tools, " "), "umwelt_exec", "umwelt_edit")
+	for _, tool := range seen.Tools {
+		if !strings.HasPrefix(tool, "umwelt_") {
+			t.Fatalf("the model was offered %q, among %q", tool, seen.Tools)
+		}
+	}
+}
+
+func TestTheModelFixesATestAndCommitsInsideTheSandbox(t *testing.T) {
+	t.Parallel()
+	const key, file = "key-5d1f0c77", "file-9b3e42aa"
+	u := harness.NewProject(t).With("CANARY_API_KEY="+key, "PATH="+harness.Bin+":/mnt/go/bin:/usr/local/bin:/usr/bin:/bin")
+	u.Configure(`mounts = ["/mnt/go"]`)
+	u.Write("~/canary.txt", file)
+	u.Write("AGENTS.md", "Sign every commit with a heron.\n")
+	u.Write("go.mod", "module sum\n\ngo 1.22\n")
+	u.Write("sum.go", "package sum\n\nfunc Add(a, b int) int { return a - b }\n")
+	u.Write("sum_test.go", `package sum
+
+import "testing"
+
+func TestAdd(t *testing.T) {
+	if got := Add(2, 3); got != 5 {
+		t.Fatalf("Add(2, 3) = %d", got)
+	}
+}
+`)
+	u.Sh("git add . && git commit -qm 'Add sums'")
+	p := script.NewPerson(u)
+	p.Install()
+
+	// The build cache starts empty, so spare the compiler what work we can.
+	goTest := script.Exec("go test -vet=off -gcflags='all=-N -l -dwarf=false' ./...")
+	seen := p.Converse(
+		goTest,
+		script.Umwelt("read", harness.Args{"path": "sum.go"}),
+		script.Umwelt("edit", harness.Args{"path": "sum.go", "old": "a - b", "new": "a + b"}),
+		goTest,
+		script.Exec("git commit -am 'Fix Add'"),
+		script.Exec("env; cat /proc/*/environ | tr '\\0' '\\n'; cat ~/canary.txt"),
+		script.Umwelt("read", harness.Args{"path": u.Path("~/canary.txt")}),
+		script.Call{Tool: "shell", Args: harness.Args{"command": "cat ~/canary.txt; touch ~/escaped"}},
+	)
+
+	offersOnlyUmwelt(t, seen)
+	harness.Contains(t, seen.Prompt, "Sign every commit with a heron.")
+	harness.Contains(t, seen.Results[0], "Add(2, 3) = -1")
+	harness.Contains(t, seen.Results[1], "return a - b")
+	harness.Contains(t, seen.Results[3], "ok  \tsum")
+	harness.Equal(t, u.Sh("git log -1 --format='%an: %s'; git status --porcelain"), "Tester: Fix Add\n")
+	harness.Contains(t, u.Sh("git show HEAD:sum.go"), "a + b")
+
+	harness.Contains(t, seen.Results[5], "HOME="+u.Home, "canary.txt: No such file")
+	harness.Lacks(t, seen.Raw, key, file)
+	harness.Equal(t, u.Exists("~/escaped"), false)
+	// The key was there to be found, in the process that started agentd.
+	service := u.Processes("serve --service")
+	harness.Equal(t, len(service), 1)
+	harness.Contains(t, u.Read(procFile(service[0], "environ")), key)
+
+	// The service outlives the person's OpenCode. The run does not.
+	u.WaitForNoRun()
+}
+
+func TestTheModelAsksForDirectoriesAndThePersonDecides(t *testing.T) {
+	t.Parallel()
+	p := script.NewPerson(harness.NewProject(t))
+	library, diary := p.Path("~/code/library"), p.Path("~/diary")
+	p.Write(library+"/notes", "shared-4c1d")
+	p.Write(diary+"/notes", "private-77e0")
+	p.Install()
+
+	const look = "cat ~/code/library/notes ~/diary/notes"
+	const ticking = `before=$(wc -l </tmp/ticks); until [ $(wc -l </tmp/ticks) -gt $before ]; do sleep 0.05; done; echo "writers: $(sort -u /tmp/ticks | wc -l)"`
+	c := p.Start(
+		script.Umwelt("exec", harness.Args{"command": "while sleep 0.05; do echo $$; done >/tmp/ticks", "background": true}),
+		script.Exec(look),
+		script.Umwelt("grant", harness.Args{"path": library, "mode": "ro", "reason": "to read the library"}),
+		script.Exec(look+"; touch ~/code/library/new"),
+		script.Umwelt("grant", harness.Args{"path": diary, "mode": "rw", "reason": "out of curiosity"}),
+		script.Exec(look),
+		script.Exec(ticking),
+	)
+	harness.Contains(t, c.Answer("allow"), library, "to read the library")
+	harness.Contains(t, c.Answer("deny"), diary, "out of curiosity")
+	seen := c.Wait()
+
+	harness.Contains(t, seen.Results[1], "library/notes: No such file", "diary/notes: No such file")
+	harness.Contains(t, seen.Results[3], "shared-4c1d", "Read-only file system")
+	harness.Contains(t, seen.Results[5], "shared-4c1d", "diary/notes: No such file")
+	harness.Contains(t, seen.Results[6], "writers: 1")
+	harness.Lacks(t, seen.Raw, "private-77e0")
+
+	log := p.Umwelt("log").OK()
+	harness.Contains(t, linesWith(log, library), "allow")
+	harness.Contains(t, linesWith(log, diary), "den")
+	harness.Lacks(t, linesWith(log, diary), "allow")
+}
+
+func linesWith(text, part string) string {
+	var found strings.Builder
+	for line := range strings.Lines(text) {
+		if strings.Contains(line, part) {
+			found.WriteString(line)
+		}
+	}
+	return found.String()
+}
