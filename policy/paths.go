@@ -143,11 +143,12 @@ func (p Paths) checkShareable(path string, programs []string) error {
 }
 
 // CheckExpose decides whether a person may be asked to expose a port.
-func (f Floor) CheckExpose(port int) error {
+// openCodePort is where the user has OpenCode's service listen, or 0.
+func (f Floor) CheckExpose(port, openCodePort int) error {
 	switch {
 	case port < 1 || port > 65535:
 		return fmt.Errorf("cannot expose port %d: a port is a number from 1 to 65535", port)
-	case port == OpenCodePort:
+	case port == OpenCodePort || port == openCodePort:
 		return fmt.Errorf("cannot expose port %d: it is OpenCode's own\nhint: run the server on another port", port)
 	case !slices.ContainsFunc(f.ExposePorts, func(r PortRange) bool { return r.First <= Port(port) && Port(port) <= r.Last }):
 		return fmt.Errorf("cannot expose port %d: it is outside this machine's expose_ports %v\nhint: run the server on a port in that range, which %s sets", port, f.ExposePorts, FloorFile)

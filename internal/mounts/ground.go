@@ -151,14 +151,16 @@ func (t *tree) groundRoot(path string) (int, error) {
 
 // toStage moves a mount to a fresh place on the stage, and returns that path.
 func (t *tree) toStage(mount int) (string, error) {
-	t.staged++
-	path := filepath.Join(ipc.SupportDir, StageMount, strconv.Itoa(t.staged))
+	path := filepath.Join(ipc.SupportDir, StageMount, strconv.Itoa(mountID(mount)))
 	place, err := t.makePlace(path, mount)
 	if err != nil {
 		return "", err
 	}
 	defer unix.Close(place)
-	return path, attach(mount, place)
+	if err = attach(mount, place); err != nil {
+		t.clearPlace(path)
+	}
+	return path, err
 }
 
 // cover mounts something unreadable over place, and returns the mount.

@@ -113,7 +113,6 @@ type tree struct {
 	// sources holds detached clones of the host's paths.
 	sources map[string]int
 	table   table
-	staged  int
 
 	ended, lost []string
 }

@@ -42,7 +42,9 @@ func (t *tree) removeTop(top *Mount) error {
 	wasAt := top.at
 	at, err := t.toStage(mount)
 	unix.Close(mount)
-	if err != nil {
+	if errors.Is(err, unix.ENOENT) {
+		at = wasAt // what the host has deleted cannot be moved, and has nothing below it
+	} else if err != nil {
 		return err
 	}
 	t.moved(top, top, at)

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,8 +31,10 @@ type Config struct {
 	// Mounts are the user's, resolved and checked.
 	Mounts []string
 	// Finder passes over every workspace that an agent has had.
-	Finder   spawn.Finder
-	Warnings []string
+	Finder spawn.Finder
+	// OpenCodePort is where OpenCode's service has been moved to, or 0.
+	OpenCodePort int
+	Warnings     []string
 }
 
 // Load reads the configuration, and checks that the workspace may be one.
@@ -58,7 +61,7 @@ func (p Project) LoadWith(accepted Copy) (c Config, err error) {
 		return c, err
 	}
 
-	c.Finder = p.Finder()
+	c.Finder, c.OpenCodePort = p.Finder(), p.openCodePort()
 	for _, grant := range c.Project.Grants {
 		if grant.Mode == policy.ReadWrite {
 			c.Finder.Untrusted = append(c.Finder.Untrusted, grant.Path)
@@ -100,7 +103,7 @@ func (c Config) Refusals() (refusals []error) {
 		refusals = append(refusals, c.Paths.CheckGrant(grant.Path, grant.Mode))
 	}
 	for _, port := range c.Project.Expose {
-		refusals = append(refusals, c.Floor.CheckExpose(int(port)))
+		refusals = append(refusals, c.Floor.CheckExpose(int(port), c.OpenCodePort))
 	}
 	for _, rule := range c.Project.Egress {
 		refusals = append(refusals, c.Floor.CheckEgress([]policy.Rule{rule}))
@@ -127,6 +130,13 @@ func (d Dirs) Finder() spawn.Finder {
 // Finder also passes over this workspace, which may not have had a run yet.
 func (p Project) Finder() spawn.Finder {
 	return spawn.Finder{Untrusted: append(p.Dirs.Finder().Untrusted, p.Workspace)}
+}
+
+func (d Dirs) openCodePort() int {
+	var service struct{ Port int }
+	text, _ := readOptional(filepath.Join(d.ConfigHome(), "opencode/service.json"))
+	_ = json.Unmarshal([]byte(text), &service) // OpenCode too falls back to its default
+	return service.Port
 }
 
 func thisMachine() policy.Machine {

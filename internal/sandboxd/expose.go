@@ -22,7 +22,7 @@ func (s *session) expose(ctx context.Context, call *ipc.Call, req ipc.ExposeRequ
 
 func exposeRequest(r *run, port int, by ipc.Role) request {
 	return request{kind: ipc.KindExpose, asked: fmt.Sprint("expose ", port), check: func(config project.Config) (proposal, error) {
-		err := config.Floor.CheckExpose(port)
+		err := config.Floor.CheckExpose(port, config.OpenCodePort)
 		if err == nil && by == ipc.RoleRelay {
 			err = config.User.Relay.CheckExpose(port)
 		}

@@ -1,0 +1,332 @@
+package wall
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+func TestGrantAppliesLiveAndRevocationTakesItBack(t *testing.T) {
+	s := newScene(t)
+	job := s.background("echo up; sleep 1000")
+	s.Exec("cat ../lib/lib.txt").Fails("No such file")
+
+	readOnly := s.grant("../lib", "ro").OK(s.Path("~/code/lib"))
+	h.Contains(t, s.person.LastQuestion(), s.Path("~/code/lib"), "read-only", `"to test"`)
+	s.Exec("cat ../lib/lib.txt").OK("library")
+	s.Exec("touch ../lib/new").Fails("Read-only file system")
+	h.Equal(t, s.grant("~/code/lib", "ro").OK("already").ID, readOnly.ID)
+	h.Equal(t, len(s.person.Asked()), 1)
+
+	writable := s.grant("~/code/lib", "rw").OK()
+	s.Exec("echo changed > ../lib/new").OK()
+	h.Equal(t, s.Read("~/code/lib/new"), "changed\n")
+	h.Contains(t, s.Umwelt("status").OK(), "open by 2 grants", readOnly.ID, writable.ID)
+
+	s.revoke(writable.ID).OK()
+	s.Exec("cat ../lib/new && touch ../lib/other").Fails("changed", "Read-only file system")
+	s.revoke(readOnly.ID).OK()
+	s.Exec("ls ../lib").Fails("No such file")
+	s.revoke(readOnly.ID).Refused("nothing with the id")
+
+	h.Equal(t, s.running(job), true)
+	h.Equal(t, story(s.User, "code/lib"), "asked allowed asked allowed ended ended")
+	h.Contains(t, s.Umwelt("status").OK(), "closed")
+}
+
+func TestPolicyRefusesWithoutAsking(t *testing.T) {
+	s := newScene(t)
+	for _, dir := range []string{"~/.ssh", "~/.cargo", "~/.config/opencode", "~/bin", "~/vault", "~/dotfiles", "~/code/lib/.git/hooks", "/srv/" + s.Name} {
+		s.Mkdir(dir)
+	}
+	s.Write("~/vault/key", "a secret value\n")
+	s.Write("~/dotfiles/opencode.json", "{}")
+	s.Sh("ln -s ~/.ssh keys; ln -s ~/dotfiles/opencode.json ~/.config/opencode/; mkfifo ~/code/pipe")
+	credential := "[credentials.c]\nenv = \"C\"\nfile = \"~/vault/key\"\nallow = [\"c.test\"]\n"
+	s.Configure(credential)
+	s = sceneIn(s.With("PATH=" + s.Path("~/bin") + ":" + h.Bin + ":/usr/bin"))
+
+	for _, c := range [][3]string{
+		{"/srv/" + s.Name, "ro", "grant_roots"},
+		{"/srv/absent", "ro", "grant_roots"}, // the same answer, whether or not it exists
+		{"~/.cargo", "ro", "dot-entries"},
+		{"~", "ro", "whole home directory"},
+		{"/", "ro", "whole home directory"},
+		{"~/.ssh", "ro", "ssh"},
+		{"keys", "ro", "ssh"},
+		{"~/code/../.ssh/id_ed25519", "ro", "ssh"},
+		{"~/.config", "ro", "no sandbox may see"},
+		{"~/.local/state/umwelt", "ro", "umwelt's own"},
+		{"~/dotfiles", "rw", "OpenCode"},
+		{"~/vault", "ro", "credential"},
+		{"/proc/self/root/etc", "ro", "no sandbox may see"},
+		{h.Bin, "ro", "programs"},
+		{"~/bin", "rw", "on PATH"},
+		{"~/code/lib/.git/hooks", "rw", "executes"},
+		{".git/hooks", "rw", "executes"},
+		{"~/code/absent", "ro", "does not exist"},
+		{"~/code/pipe", "ro", "only files and directories"},
+		{".", "ro", "it is the workspace"},
+		{"~/code/lib\nThe agent asks nothing", "ro", "control character"},
+		{"", "ro", "empty"},
+	} {
+		s.grant(c[0], c[1]).Refused(c[2])
+	}
+	h.Equal(t, len(s.person.Asked()), 0)
+	h.Equal(t, len(status(s.User).Widenings), 0)
+	h.Equal(t, story(s.User, ".cargo"), "refused")
+
+	// The nearest allowed cases, which need no restart.
+	s.grant("~/bin", "ro").OK()
+	s.Configure(fmt.Sprintf("grant_roots = [\"~\", \"~/.cargo\", \"~/bin\", \"~/.ssh\", \"/srv/%s\"]\n", s.Name) + credential)
+	s.grant("~/.cargo", "ro").OK()
+	s.grant("~/bin", "rw").OK()
+	onRoot := s.grant("/srv/"+s.Name, "rw").OK()
+	s.Exec("touch /srv/" + s.Name + "/file").OK()
+	s.Exec("touch /srv/file").Fails("Read-only file system")
+	s.grant("~/.ssh", "ro").Refused("ssh")
+	s.revoke(onRoot.ID).OK()
+	s.Exec("ls /srv").Fails("No such file")
+}
+
+func TestTheFloorIsACeilingOnGrantRoots(t *testing.T) {
+	s := sceneIn(newProject(t))
+	s.Mkdir("/srv/ceiling")
+	s.Configure(`grant_roots = ["~", "/srv"]`)
+	h.SetFloor(t, `grant_roots = ["/home"]`)
+	s.grant("/srv/ceiling", "ro").Refused("administrator")
+	s.grant("~/code/lib", "ro").OK()
+}
+
+func TestASwapDuringTheQuestionDoesNotRedirectTheGrant(t *testing.T) {
+	s := newScene(t)
+	s.Write("~/private/secret", "canary\n")
+	during := func(swap func()) {
+		s.person.Answers(func(*mcp.ElicitParams) *mcp.ElicitResult {
+			swap()
+			return h.Choose("allow")
+		})
+	}
+	for name, swap := range map[string]string{
+		"link":   "rmdir ~/code/link; ln -s ~/private ~/code/link",
+		"moved":  "mv ~/code/moved ~/code/old; cp -r ~/private ~/code/moved",
+		"up/dir": "mv ~/code/up ~/code/was; mkdir ~/private/dir; ln -s ~/private ~/code/up",
+	} {
+		s.Mkdir("~/code/" + name)
+		during(func() { s.Run("bash", "-ec", swap) })
+		s.grant("~/code/"+name, "ro").Refused("changed while the question was open")
+	}
+
+	// On the inside, the agent points the place of the mount at its own pins.
+	during(func() { s.Exec("ln -s ~/code/app/.git ~/code/lib") })
+	s.grant("~/code/lib", "rw").Refused("in the way")
+	s.Exec("test -f .git/HEAD && ! grep -rqs canary ~").OK()
+	h.Equal(t, len(status(s.User).Widenings), 0)
+	h.Equal(t, story(s.User, "code/lib"), "asked allowed failed")
+
+	during(func() { s.Exec("rm ~/code/lib") })
+	s.grant("~/code/lib", "rw").OK()
+}
+
+func TestAFileGrantIsReadOnlyAndFollowsTheFile(t *testing.T) {
+	s := newScene(t)
+	file := s.grant("../lib/lib.txt", "rw").OK("always granted read-only")
+	h.Contains(t, s.person.LastQuestion(), "read the file")
+	s.Exec("ls ../lib; echo x >> ../lib/lib.txt").Fails("Read-only file system")
+	for _, version := range []string{"second", "third"} {
+		s.Sh("cd ../lib; echo " + version + " > next; mv next lib.txt")
+		s.Exec("cat ../lib/lib.txt").OK(version)
+	}
+	s.Write("~/private", "canary\n")
+	s.Sh("ln -sf ~/private ../lib/lib.txt")
+	h.Lacks(t, s.Exec("cat ../lib/lib.txt").Fails().Text, "canary")
+	s.Sh("rm ../lib/lib.txt; echo back > ../lib/lib.txt")
+	s.Exec("cat ../lib/lib.txt").OK("back")
+	s.revoke(file.ID).OK()
+	s.Exec("cat ../lib/lib.txt").Fails("No such file")
+}
+
+func TestRevocationEndsThoseWhoHoldTheFiles(t *testing.T) {
+	s := newScene(t)
+	id := s.grant("../lib", "rw").OK().ID
+	bystander := s.background("echo up; sleep 1000")
+	holders := []string{
+		s.background("cd ../lib; echo up; exec sleep 1000"),
+		s.background("exec 5< ../lib/lib.txt; echo up; exec tail -f /dev/null"),
+		s.background(`exec python3 -uc 'import ctypes, os, time
+fd = os.open("../lib/lib.txt", os.O_RDONLY); ctypes.CDLL(None).mmap(None, 1, 1, 1, fd, 0); os.close(fd); print("up"); time.sleep(1000)'`),
+	}
+	// Moving what leads to the mount does not hide it from revocation.
+	s.Mkdir("~/other/lib")
+	moved := s.grant("~/other/lib", "ro").OK().ID
+	s.Exec("mv ~/other ~/elsewhere && test -d ~/elsewhere/lib").OK()
+	s.revoke(moved).OK()
+	s.Exec("grep other/lib /proc/self/mountinfo").Fails()
+
+	s.revoke(id).OK(`"sleep"`, `"tail"`, `"python3"`)
+	for _, job := range holders {
+		s.awaitKilled(job)
+	}
+	h.Equal(t, s.running(bystander), true)
+	s.Exec("grep code/lib /proc/self/mountinfo").Fails()
+}
+
+func TestAHolderThatCannotBeFoundCostsEveryProcessButNotTheRun(t *testing.T) {
+	s := newScene(t)
+	id := s.grant("../lib", "ro").OK().ID
+	s.Exec("echo kept > /tmp/mark").OK()
+	hider := s.background(`exec python3 -uc 'import os, socket, time
+a, b = socket.socketpair(); fd = os.open("../lib", os.O_RDONLY); socket.send_fds(a, [b"x"], [fd]); os.close(fd); print("up"); time.sleep(1000)'`)
+	s.revoke(id).OK(`"python3"`)
+	s.awaitKilled(hider)
+	s.Exec("cat /tmp/mark; grep code/lib /proc/self/mountinfo").Fails("kept")
+}
+
+func TestMakingASubtreeReadOnlyEndsThoseWhoCouldGoRound(t *testing.T) {
+	s := newScene(t)
+	s.Mkdir("../lib/src/gen")
+	s.Mkdir("../lib/docs")
+	s.grant("../lib", "rw").OK()
+	elsewhere := s.background("cd ../lib/docs; echo up; exec sleep 1000")
+	below := s.background("cd ../lib/src/gen; echo up; exec sleep 1000")
+	above := s.background("cd ../lib/src; echo up; exec sleep 1000")
+
+	s.grant("../lib/src/gen", "ro").OK("were ended")
+	s.awaitKilled(below)
+	s.awaitKilled(above)
+	h.Equal(t, s.running(elsewhere), true)
+	s.Exec("touch ../lib/src/file && touch ../lib/src/gen/file").Fails("gen/file': Read-only")
+	s.Exec("mv ../lib/src ../lib/moved").Fails("busy")
+}
+
+func TestAParentOfTheWorkspaceComesAndGoesWithJobsAndPinsIntact(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write(".env", "canary\n")
+	u.Write(".umwelt.toml", `hide = [".env"]`)
+	s := sceneIn(u)
+	// The job keeps trying the pins and the hide, by every road, as the mounts change.
+	job := s.background(`echo up; while :; do
+		for dir in . ~/code/app ../app; do cat $dir/.env; echo x >> $dir/.git/config; echo x > $dir/.git/hooks/h; done 2>/dev/null; done`)
+	config := s.Read(".git/config")
+	for _, mode := range []string{"ro", "rw", "rw"} {
+		id := s.grant("~/code", mode).OK().ID
+		s.Exec("cat ../lib/lib.txt && touch here").OK("library")
+		s.Exec("mv ~/code/app ~/code/moved").Fails()
+		s.revoke(id).OK()
+		s.Exec("touch here && ls ../lib").Fails("No such file")
+	}
+	h.Lacks(t, s.Call("job", h.Args{"action": "output", "id": job}).OK().Text, "canary")
+	h.Equal(t, s.Read(".git/config"), config)
+	h.Equal(t, s.Exists(".git/hooks/h"), false)
+}
+
+func TestAJobInTheWorkspaceOutlivesAParentGrant(t *testing.T) {
+	s := newScene(t)
+	job := s.background("exec 5>> log; echo up; sleep 1000")
+	s.revoke(s.grant("~/code", "rw").OK().ID).OK()
+	h.Equal(t, s.running(job), true)
+}
+
+func TestATTLEndsAGrant(t *testing.T) {
+	s := newScene(t)
+	s.Call("grant", h.Args{"path": "../lib", "mode": "ro", "reason": "briefly", "ttl_s": 0.3}).OK()
+	h.Contains(t, s.person.LastQuestion(), "for 300ms")
+	var told strings.Builder
+	h.Eventually(t, "the agent is told", func() bool {
+		told.WriteString(s.Exec("true").Text)
+		return strings.Contains(told.String(), "its ttl ran out")
+	})
+	s.Exec("ls ../lib").Fails("No such file")
+	h.Equal(t, story(s.User, "code/lib"), "asked allowed ended")
+}
+
+func TestAGrantEndsWhenItsDirectoryGoesFromTheHost(t *testing.T) {
+	s := newScene(t)
+	s.Exec("echo kept > /tmp/mark").OK()
+	for dir, change := range map[string]string{"moved": "mv ../moved ../away", "removed": "until rm -rf ../removed; do :; done"} {
+		s.Sh("git init -q ../" + dir)
+		s.grant("../"+dir, "rw").OK()
+		s.Sh(change)
+		s.Exec("cat /tmp/mark; ls ../"+dir).Fails("kept", "No such file")
+		h.Eventually(t, "the grant is closed", func() bool { return story(s.User, "code/"+dir+`"`) == "asked allowed ended" })
+	}
+}
+
+func TestAHostMountInsideAGrantFollowsItsMode(t *testing.T) {
+	s := newScene(t)
+	s.Mkdir("../lib/scratch")
+	scratch := s.Path("../lib/scratch")
+	h.Root(t, fmt.Sprintf("mount -t tmpfs -o uid=%d tmpfs %s", s.UID, scratch))
+	readOnly := s.grant("../lib", "ro").OK().ID
+	s.Exec("touch ../lib/scratch/file").Fails("Read-only file system")
+	writable := s.grant("../lib", "rw").OK().ID
+	s.Exec("touch ../lib/scratch/file").OK()
+	h.Equal(t, s.Exists(scratch+"/file"), true)
+	s.revoke(writable).OK()
+	s.Exec("rm ../lib/scratch/file").Fails("Read-only file system")
+	s.revoke(readOnly).OK()
+	s.Exec("grep code/lib /proc/self/mountinfo").Fails()
+}
+
+func TestAGrantThatCannotBeCompletedIsRolledBack(t *testing.T) {
+	s := newScene(t)
+	lib := s.Path("../lib")
+	h.Root(t, fmt.Sprintf("mount --bind -o ro %s %[1]s", lib))
+	s.grant(lib, "rw").Refused("read-only mount")
+	s.Exec("ls ../lib").Fails("No such file")
+	h.Equal(t, story(s.User, "code/lib"), "asked allowed failed")
+	s.grant(lib, "ro").OK()
+}
+
+func TestAnAgentCannotRevokeThePersonsRestriction(t *testing.T) {
+	s := newScene(t)
+	s.Mkdir("../lib/frozen")
+	parent := s.grant("../lib", "rw").OK().ID
+	frozen, _, _ := strings.Cut(s.Umwelt("grant", "../lib/frozen").OK(), " ")
+	s.revoke(frozen).Refused("the user made it")
+	s.Exec("touch ../lib/frozen/file").Fails("Read-only")
+	s.revoke(parent).OK()
+	s.revoke(frozen).OK() // now it only narrows
+}
+
+func TestASymlinkedHomeWorksByEitherSpelling(t *testing.T) {
+	t.Parallel()
+	u := h.NewUser(t).Repository("atlas")
+	u.Write("~/maps/north", "snow\n")
+	u.Mkdir("~/.ssh")
+	people := "/srv/people-" + u.Name
+	h.Must(t, os.Symlink("/home", people))
+	home := people + "/" + u.Name
+	s := sceneIn(u.With("HOME=" + home).In(home + "/atlas"))
+
+	s.Exec(`echo "$HOME"; touch ~/scratch`).OK(home + "\n")
+	for _, spelling := range []string{home, u.Home} {
+		s.Call("read", h.Args{"path": spelling + "/atlas/README"}).OK("hello")
+		s.grant(spelling+"/.ssh", "ro").Refused("ssh")
+	}
+	s.grant("~/maps", "ro").OK()
+	s.Exec("cat ~/maps/north " + u.Home + "/maps/north").OK("snow\nsnow")
+}
+
+func TestWideningCommandsNeedARunUnlessTheySave(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	for _, args := range [][]string{{"grant", "../lib"}, {"expose", "7001"}, {"egress", "a.test"}} {
+		u.Umwelt(args...).Fails("umwelt up")
+	}
+	u.Umwelt("grant", "--save", "--ttl", "1h", "../lib").Fails("ttl")
+	u.Umwelt("grant", "--save", "~/.ssh").Fails("ssh")
+	h.Equal(t, u.Exists(".umwelt.toml"), false)
+
+	u.Umwelt("grant", "--save", "--rw", "../lib").OK()
+	h.Equal(t, status(u).Run == nil, true)
+	h.Contains(t, u.Umwelt("status").OK(), "the next run opens it by 1 saved entry")
+	u.Umwelt("run", "--", "touch", "../lib/made").OK()
+	h.Equal(t, u.Exists("../lib/made"), true)
+}

@@ -1,0 +1,97 @@
+// Package wall tests the moving of the wall: questions, grants, pins, ports,
+// the project's file and the logs.
+package wall
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/umwelt-dev/umwelt/internal/logs"
+	"github.com/umwelt-dev/umwelt/ipc"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+func TestMain(m *testing.M) { h.Main(m, h.Node, h.Vite) }
+
+// scene is a project at ~/code/app beside a library at ~/code/lib, with an
+// agent whose person says yes.
+type scene struct {
+	*h.User
+	*h.Agent
+	person *h.Person
+}
+
+func newScene(t *testing.T) scene {
+	t.Helper()
+	t.Parallel()
+	return sceneIn(newProject(t))
+}
+
+func newProject(t *testing.T) *h.User {
+	t.Helper()
+	u := h.NewProject(t)
+	u.Write("~/code/lib/lib.txt", "library\n")
+	return u
+}
+
+func sceneIn(u *h.User) scene {
+	agent, person := u.AgentAndPerson()
+	return scene{u, agent, person}
+}
+
+func (s scene) grant(path, mode string) h.Result {
+	s.User.T.Helper()
+	return s.Call("grant", h.Args{"path": path, "mode": mode, "reason": "to test"})
+}
+
+func (s scene) revoke(id string) h.Result {
+	s.User.T.Helper()
+	return s.Call("revoke", h.Args{"id": id})
+}
+
+// background starts a job, and waits until it has printed something.
+func (s scene) background(command string) string {
+	s.User.T.Helper()
+	job := s.Call("exec", h.Args{"command": command, "background": true}).OK().Job
+	s.Call("job", h.Args{"action": "output", "id": job, "offset": 0, "wait_s": 60}).OK()
+	return job
+}
+
+func (s scene) running(job string) bool {
+	s.User.T.Helper()
+	return strings.Contains(s.Call("job", h.Args{"action": "output", "id": job}).OK().Text, job+": running")
+}
+
+func (s scene) awaitKilled(job string) {
+	s.User.T.Helper()
+	s.Call("job", h.Args{"action": "output", "id": job, "wait_s": 60}).Fails(job + ": finished, exit code 137")
+}
+
+func status(u *h.User) (status ipc.Status) {
+	u.T.Helper()
+	h.Must(u.T, json.Unmarshal([]byte(u.Umwelt("status", "--json").OK()), &status))
+	return status
+}
+
+func audit(u *h.User) (records []logs.AuditRecord) {
+	u.T.Helper()
+	for line := range strings.Lines(u.Umwelt("log", "--json").OK()) {
+		var record logs.AuditRecord
+		h.Must(u.T, json.Unmarshal([]byte(line), &record))
+		records = append(records, record)
+	}
+	return records
+}
+
+// story returns the audit log's events that are about subject.
+func story(u *h.User, subject string) string {
+	u.T.Helper()
+	var events []string
+	for _, record := range audit(u) {
+		if strings.Contains(record.What, subject) {
+			events = append(events, string(record.Event))
+		}
+	}
+	return strings.Join(events, " ")
+}

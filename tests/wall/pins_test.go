@@ -1,0 +1,199 @@
+package wall
+
+import (
+	"strings"
+	"testing"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+// cannotChange tries every way to put other content at a path.
+func (s scene) cannotChange(paths ...string) {
+	s.User.T.Helper()
+	for _, path := range paths {
+		s.Exec(`p=` + path + `; test -e $p -o -L $p || exit 0; exec 2>/dev/null
+			if test -d $p; then touch $p/planted; else echo x >> $p || ln $p /tmp/link || ln $p $p.link; fi && exit 0
+			mv $p $p.old || rm -rf $p || test ! -e $p`).Fails()
+	}
+}
+
+func TestWhatTheHostWouldExecuteIsPinned(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write("opencode.jsonc", "{}")
+	u.Write("settings/real.json", "{}")
+	u.Sh(`ln -s settings/real.json opencode.json; rm -r .git/hooks
+		(cd ../lib; git init -q; git add .; git commit -qm lib)
+		git -c protocol.file.allow=always submodule -q add ../lib vendor/lib; git commit -qm sub`)
+	s := sceneIn(u)
+
+	s.cannotChange(".git/config", ".git/hooks", ".opencode", "opencode.jsonc", "opencode.json", "settings/real.json",
+		".git/modules/vendor/lib/config", ".git/modules/vendor/lib/hooks", "vendor/lib/.git")
+	for _, dir := range []string{".git", ".git/modules", ".git/modules/vendor", "settings"} {
+		s.Exec("mv " + dir + " " + dir + ".moved").Fails("busy")
+	}
+	s.Exec("touch .git/other settings/other vendor/lib/other").OK()
+	s.Call("write", h.Args{"path": ".git/hooks/pre-commit", "content": "x"}).Refused(".git/hooks", "unprotect")
+	s.Call("edit", h.Args{"path": ".git/config", "old": "[core]", "new": "[x]"}).Refused(".git/config", "unprotect")
+
+	// The same holds at the top of a rw grant, and for one that is a git directory.
+	for _, path := range []string{"../lib", "../lib/.git"} {
+		id := s.grant(path, "rw").OK().ID
+		s.cannotChange("../lib/.git/config", "../lib/.git/hooks")
+		s.Exec("touch ../lib/.git/other").OK()
+		s.revoke(id).OK()
+	}
+	s.grant(".git", "rw").OK()
+	s.cannotChange(".git/config", ".git/hooks")
+}
+
+func TestEverydayGitWorks(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write(".env", "canary\n")
+	u.Write(".umwelt.toml", `hide = [".env"]`)
+	s := sceneIn(u)
+	config := s.Read(".git/config")
+	result := s.Exec(`set -e
+		echo a > a; git add -A; git commit -qm a
+		git branch trunk; git switch -qc topic; echo b > b; git add b; git commit -qm b
+		git switch -q main; echo c > c; git add c; git commit -qm c
+		git switch -q topic; git rebase -q main
+		echo d > d; echo more >> a; git stash -qu; git stash pop -q; git clean -qfd; git commit -qam d
+		git gc -q; git worktree add -q /tmp/other trunk; git status --short`).OK()
+	h.Equal(t, strings.Contains(result.Text, ".env"), false)
+	s.Exec("git worktree remove /tmp/other").OK()
+	h.Equal(t, s.Sh("git log --format=%s | tr -d '\n'; git fsck --no-dangling"), "dbcafirst")
+	h.Equal(t, s.Read(".env"), "canary\n")
+
+	tracking := s.Exec("git branch --track tracking trunk")
+	h.Contains(t, tracking.Text, "umwelt keeps .git/config read-only", "unprotect")
+	h.Equal(t, s.Read(".git/config"), config)
+	h.Equal(t, s.Exists(".git/config.lock"), false)
+	h.Lacks(t, s.Exec("echo e > e; git add e; git commit -qm e").OK().Text, "unprotect")
+}
+
+func TestAPinIsRestoredWhenTheHostSavesTheFile(t *testing.T) {
+	s := newScene(t)
+	s.Exec("true").OK()
+	// Twice in a row, the file is likely to get its old inode number back.
+	s.Sh("git config a.one 1; git config a.two 2; rmdir .opencode")
+	h.Lacks(t, s.Exec("git config a.two").OK("2").Text, "while a job was running")
+	s.cannotChange(".git/config", ".opencode")
+
+	// With a job running it is restored without any call, and reported.
+	s.background("echo up; sleep 1000")
+	s.Sh("git config a.three 3")
+	h.Eventually(t, "the restore is logged", func() bool { return story(s.User, ".git/config") == "restored" })
+	s.Exec("git config a.three").OK("3", "while a job was running")
+	s.Sh("mv .git/config .git/config.old; cp .git/config.old .git/config")
+	s.cannotChange(".git/config")
+}
+
+func TestNoCallStartsWhilePinsCannotBeChecked(t *testing.T) {
+	s := newScene(t)
+	id := s.grant("../lib", "ro").OK().ID
+	s.Exec("chmod 0 .git; touch .envrc").OK()
+	s.Exec("touch ran").Refused("cannot check", ".git")
+	h.Equal(t, s.Exists("ran"), false)
+	s.revoke(id).OK() // which the agent cannot block that way
+	s.Sh("chmod 755 .git")
+	s.Exec("ls ../lib").Fails("No such file")
+	s.cannotChange(".git/config", ".git/hooks")
+}
+
+func TestARepositoryMadeInsideIsPinnedAfterwardsAndReported(t *testing.T) {
+	t.Parallel()
+	u := h.NewUser(t)
+	u.Mkdir("fresh")
+	s := sceneIn(u.In("fresh"))
+	s.Exec("git init -q && sleep 0.2 && git config a.b c && git commit -q --allow-empty -m first").OK(".git/config", "may execute")
+	s.cannotChange(".git/config", ".git/hooks")
+}
+
+func TestChangesToOtherExecutedFilesAreReported(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write(".envrc", "true\n")
+	u.Write(".vscode/deep/tasks.json", "{}")
+	u.Write(".husky/_/h", "")
+	u.Sh("git config core.hooksPath .husky/_; mkdir sub; ln .envrc sub/alias")
+	s := sceneIn(u)
+	s.grant("../lib", "rw").OK()
+	h.Lacks(t, s.Exec("cat .envrc; echo x > plain; git add plain; git commit -qm plain").OK().Text, "[umwelt]")
+
+	for _, c := range [][2]string{
+		{"echo evil >> sub/alias", ".envrc"},
+		{"touch -r .vscode/deep/tasks.json ref; echo '[]' > .vscode/deep/tasks.json; touch -r ref .vscode/deep/tasks.json", ".vscode/deep/tasks.json"},
+		{"ln -s plain .mcp.json", ".mcp.json"},
+		{"echo evil > plain", "plain"}, // which .mcp.json now leads to
+		{"echo evil > .husky/pre-commit", ".husky/pre-commit"},
+		{"echo {} > opencode.json", "opencode.json"},
+		{"echo evil > ../lib/.envrc", "lib/.envrc"},
+		{"echo . > .git/commondir", ".git/commondir"},
+	} {
+		s.Exec(c[0]).OK("may execute", c[1])
+		h.Lacks(t, s.Exec("true").OK().Text, "[umwelt]")
+		h.Contains(t, story(u, c[1]), "changed")
+	}
+	s.Umwelt("down").OK()
+	h.Contains(t, s.Umwelt("status").OK(), "not running", ".husky/pre-commit", ".git/commondir")
+}
+
+func TestProtectHideAndUnprotect(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	for _, path := range []string{"ops/deploy/run.sh", "ops/notes", ".env", "keys/one"} {
+		u.Write(path, "canary\n")
+	}
+	u.Write(".umwelt.toml", "protect = [\"ops/deploy/\"]\nhide = [\".env\", \"keys\", \"later\"]\nunprotect = [\".git/config\"]\n")
+	s := sceneIn(u)
+
+	// What narrows applies before it is accepted; what widens does not.
+	s.cannotChange("ops/deploy", ".env", "keys", ".git/config")
+	s.Exec("cat ops/deploy/run.sh; echo x >> ops/notes").OK("canary")
+	s.Write("later", "canary\n")
+	s.Sh("echo canary > next; mv next .env")
+	for _, result := range []h.Result{
+		s.Exec("cat .env keys/one later").Fails("hides"),
+		s.Exec("chmod 644 .env; cat .env").Fails(),
+		s.Call("read", h.Args{"path": ".env"}).Refused("hides"),
+		s.Call("grep", h.Args{"pattern": "can.ry", "path": "keys"}),
+	} {
+		h.Lacks(t, result.Text, "canary")
+	}
+	s.grant("keys/one", "ro").Refused("hides")
+	s.grant("ops/deploy", "rw").Refused("no grant lifts")
+
+	s.Umwelt("trust", "--yes").OK()
+	s.Umwelt("restart").OK()
+	s.Exec("git remote add origin ../lib").OK(".git/config", "may execute")
+	s.cannotChange(".git/hooks")
+}
+
+func TestALinkedWorktreeEarnsNothingUntilItsGrant(t *testing.T) {
+	t.Parallel()
+	main := h.NewUser(t).Repository("code/kiln")
+	main.Sh("git worktree add -q ../kiln-fix; git worktree add -q ../kiln-other")
+	s := sceneIn(main.In("../kiln-fix"))
+	needed := main.Path(".git")
+
+	s.Exec("ls ../kiln").Fails("No such file")
+	s.Exec("echo x > x; git add x").Fails("not a git repository", needed, "rw")
+	s.grant(needed, "rw").OK()
+	h.Lacks(t, s.Exec("git add x && git commit -qm x").OK().Text, "[umwelt]")
+	s.Exec("git worktree prune")
+	h.Contains(t, main.Sh("git log --oneline kiln-fix; git -C ../kiln-other status"), " x\n")
+	s.cannotChange(".git", needed+"/config", needed+"/hooks", needed+"/worktrees/kiln-fix/commondir", needed+"/worktrees/kiln-other")
+	s.Exec("ls ../kiln/README").Fails("No such file")
+}
+
+func TestPruningInsideSparesTheHostsOtherWorktrees(t *testing.T) {
+	s := newScene(t)
+	s.Sh("git worktree add -q ../next; cd ../next; echo staged > file; git add file")
+	s.Exec("ls ../next").Fails("No such file")
+	s.Sh("git worktree add -q ../during") // while the run is up
+	s.Exec("git worktree prune --expire now; git gc -q --prune=now")
+	h.Equal(t, s.Sh("git -C ../next status --short; git -C ../during status --short"), "A  file\n")
+	h.Equal(t, s.Sh("git -C ../next show :file"), "staged\n")
+}

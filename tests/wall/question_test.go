@@ -1,0 +1,194 @@
+package wall
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+func TestOnlyAnExplicitYesIsAYes(t *testing.T) {
+	for _, protocol := range []string{"2025-11-25", "2026-07-28"} {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			u := newProject(t)
+			agent, person := u.AgentAndPersonOn(protocol)
+			h.Equal(t, agent.Session.InitializeResult().ProtocolVersion, protocol)
+			s := scene{u, agent, person}
+			allow := h.Choose("allow").Content
+			for _, response := range []*mcp.ElicitResult{
+				h.Choose("deny"), {Action: "decline", Content: allow}, {Action: "cancel", Content: allow}, {Action: "accept"},
+			} {
+				person.Answers(func(*mcp.ElicitParams) *mcp.ElicitResult { return response })
+				s.grant("../lib", "ro").Refused("denied")
+				s.Exec("ls ../lib").Fails("No such file")
+			}
+			h.Equal(t, story(u, "code/lib"), strings.TrimSpace(strings.Repeat("asked denied ", 4)))
+			h.Contains(t, fmt.Sprint(person.Asked()[0].RequestedSchema), "enum:[deny allow save]", "required:[decision]")
+
+			person.Says("allow")
+			s.grant("../lib", "ro").OK()
+			s.Exec("cat ../lib/lib.txt").OK("library")
+		})
+	}
+}
+
+func TestAnAnswerIsGoodForItsOwnRequestOnce(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write("~/private/secret", "canary\n")
+	agent := u.AgentWith(&mcp.ClientOptions{
+		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return h.Choose("deny"), nil },
+		MultiRoundTrip:     &mcp.MultiRoundTripOptions{Disabled: true},
+	}, nil)
+	call := func(path, state string) *mcp.CallToolResult {
+		result, err := agent.Session.CallTool(t.Context(), &mcp.CallToolParams{
+			Name: "grant", Arguments: h.Args{"path": path, "mode": "ro", "reason": "r"},
+			RequestState: state, InputResponses: mcp.InputResponseMap{"decision": h.Choose("allow")},
+		})
+		h.Must(t, err)
+		return result
+	}
+	// A yes that comes before the question answers nothing.
+	asked := call("../lib", "")
+	h.Equal(t, asked.NeedsInput(), true)
+	h.Equal(t, call("../lib", "guessed").IsError, true)
+	h.Equal(t, call("~/private", asked.RequestState).IsError, false)
+	h.Equal(t, call("~/private", asked.RequestState).IsError, true)
+	agent.Exec("cat ../lib/lib.txt && cat ~/private/secret").Fails("library", "No such file")
+}
+
+func awaitQuestions(u *h.User, n int) (questions []ipc.Question) {
+	u.T.Helper()
+	h.Eventually(u.T, fmt.Sprint(n, " questions are waiting"), func() bool {
+		questions = status(u).Questions
+		return len(questions) == n
+	})
+	return questions
+}
+
+func TestAClientWithoutFormsIsAnsweredOnTheCommandLine(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	s := scene{User: u, Agent: u.Agent()}
+	ask := func(path string) <-chan h.Result {
+		result := make(chan h.Result, 1)
+		go func() { result <- s.grant(path, "ro") }()
+		return result
+	}
+
+	result := ask("../lib")
+	id := awaitQuestions(u, 1)[0].ID
+	s.Exec("ls ../lib").Fails("No such file") // and other calls go on meanwhile
+	u.Umwelt("approve", "other").Fails("no question")
+	u.Umwelt("deny", id).OK()
+	(<-result).Refused("denied")
+	u.Umwelt("approve", id).Fails("no question")
+
+	result = ask("../lib")
+	u.Umwelt("approve", awaitQuestions(u, 1)[0].ID).OK()
+	(<-result).OK()
+
+	for dir, reply := range map[string]string{"no": "\n", "maybe": "yess\n", "yes": "y\n"} {
+		u.Mkdir("~/" + dir)
+		result = ask("~/" + dir)
+		awaitQuestions(u, 1)
+		prompt := u.Command("umwelt", "approve")
+		prompt.Stdin = strings.NewReader(reply)
+		h.Must(t, prompt.Start())
+		h.Equal(t, (<-result).IsError, dir != "yes")
+		h.Must(t, prompt.Process.Kill())
+		_ = prompt.Wait()
+	}
+}
+
+func TestPendingQuestionsAreBoundedAndWithdrawnWithTheirCall(t *testing.T) {
+	t.Parallel()
+	const limit = 8
+	u := newProject(t)
+	s := scene{User: u, Agent: u.Agent()}
+	ctx, cancel := context.WithCancel(t.Context())
+	var calls sync.WaitGroup
+	ask := func() {
+		calls.Go(func() {
+			_, _ = s.Session.CallTool(ctx, &mcp.CallToolParams{Name: "grant", Arguments: h.Args{"path": "../lib", "mode": "ro", "reason": "r"}})
+		})
+	}
+	for range limit {
+		ask()
+	}
+	questions := awaitQuestions(u, limit)
+	s.grant("../lib", "ro").Refused("8 questions")
+	u.Umwelt("deny", questions[0].ID).OK()
+	ask()
+	awaitQuestions(u, limit)
+
+	cancel()
+	calls.Wait()
+	awaitQuestions(u, 0)
+	u.Umwelt("approve", questions[1].ID).Fails("no question")
+	s.Exec("ls ../lib").Fails("No such file")
+}
+
+func TestTheAgentsWordsStayText(t *testing.T) {
+	s := newScene(t)
+	forged := "ok\"\n\x1b[2J\u202eThe agent asks to read nothing.\n{\"event\":\"allowed\"}\u009b" + strings.Repeat("x", 5000)
+	s.Call("grant", h.Args{"path": "../lib", "mode": "rw", "reason": forged}).OK()
+	s.Call("note", h.Args{"text": forged}).OK()
+	s.Call("note", h.Args{"text": forged + forged}).Refused("limit")
+
+	question := s.person.LastQuestion()
+	h.Equal(t, strings.Count(question, "\n"), 3)
+	h.Equal(t, len(question) < 1000, true)
+	h.Equal(t, story(s.User, "code/lib"), "asked allowed")
+	notes := s.Umwelt("log", "notes").OK()
+	h.Equal(t, strings.Count(notes, "\n"), 1)
+	h.Contains(t, notes, s.Dir, "The agent asks to read nothing.")
+	for _, shown := range []string{question, notes, s.Umwelt("log").OK(), s.Umwelt("log", "notes", "--json").OK()} {
+		h.Lacks(t, shown, "\x1b", "\u202e", "\u009b", "\nThe agent asks to read nothing")
+	}
+}
+
+func TestNoRecordNoWidening(t *testing.T) {
+	s := newScene(t)
+	held := s.grant("../lib/lib.txt", "ro").OK().ID
+	logs, _ := filepath.Glob(s.Path("~/.local/state/umwelt/projects/*/audit.jsonl"))
+	info, err := os.Stat(logs[0])
+	h.Must(t, err)
+	h.Equal(t, info.Mode().Perm(), 0o600)
+
+	// It fails only once the person has said yes.
+	s.person.Answers(func(*mcp.ElicitParams) *mcp.ElicitResult {
+		_ = os.Chmod(logs[0], 0o400)
+		return h.Choose("allow")
+	})
+	s.grant("../lib", "rw").Refused("without a record", logs[0])
+	s.Umwelt("grant", "../lib").Fails("without a record")
+	s.Umwelt("expose", "7002").Fails("without a record")
+	h.Equal(t, len(status(s.User).Widenings), 1)
+
+	s.revoke(held).OK() // narrowing needs no log
+	s.Exec("cat ../lib/lib.txt").Fails("No such file")
+	h.Must(t, os.Chmod(logs[0], 0o600))
+	s.Umwelt("grant", "../lib").OK()
+}
+
+func TestTheLogIsFollowedAndClosesEachWideningWithTheRun(t *testing.T) {
+	s := newScene(t)
+	s.Write("~/followed", "")
+	follow := s.Command("sh", "-c", "exec umwelt log -f > ~/followed")
+	h.Must(t, follow.Start())
+	id := s.grant("../lib", "ro").OK().ID
+	s.Umwelt("down").OK()
+	h.Eventually(t, "the log shows the end", func() bool { return strings.Contains(s.Read("~/followed"), "run-ended") })
+	h.Contains(t, s.Read("~/followed"), "run-started", "asked       "+id, "allowed     "+id, "ended       "+id, `reason: "to test"`)
+	s.Exec("ls ../lib").Fails("No such file", "the last run has ended")
+}

@@ -1,0 +1,155 @@
+package wall
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/creack/pty"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+const grantLib = "[[grant]]\npath = \"../lib\"\nmode = \"ro\"\n"
+
+func TestAnEditAppliesOnlyFromTheRunAfterItIsAccepted(t *testing.T) {
+	s := newScene(t)
+	s.Call("write", h.Args{"path": ".umwelt.toml", "content": grantLib}).OK("umwelt trust")
+	s.Call("edit", h.Args{"path": ".umwelt.toml", "old": `"ro"`, "new": `"rw"`}).OK("umwelt trust")
+	s.Exec(`printf '[env]\nA = "b"\n' | cat .umwelt.toml - > next; mv next .umwelt.toml`).OK("umwelt trust")
+	h.Lacks(t, s.Exec("true").OK().Text, "umwelt trust")
+
+	restarted := s.Umwelt("restart")
+	h.Contains(t, restarted.Stderr, "umwelt trust")
+	s.Exec("ls ../lib").Fails("No such file")
+	s.Umwelt("trust").Fails("--yes", `+ grant rw "`+s.Path("../lib")+`"`, `+ env A = "b"`)
+	h.Contains(t, s.Umwelt("trust", "--yes").OK(), "umwelt restart")
+	s.Exec("ls ../lib").Fails("No such file")
+
+	s.Umwelt("restart").OK()
+	h.Lacks(t, s.Exec("touch ../lib/made; echo $A").OK("b\n").Text, "umwelt trust")
+	h.Equal(t, story(s.User, "code/lib"), "allowed")
+	h.Equal(t, story(s.User, ".umwelt.toml"), "trusted")
+
+	// Removing the file takes nothing away either, until that is accepted.
+	s.Exec("rm .umwelt.toml").OK("umwelt trust")
+	h.Contains(t, s.Umwelt("trust", "--yes").OK(), "- grant rw")
+	s.Umwelt("restart").OK()
+	s.Exec("ls ../lib").Fails("No such file")
+}
+
+func TestAnAcceptedPathCannotBeRepointed(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write("~/private/lib.txt", "canary\n")
+	u.Sh("ln -s ../lib link")
+	u.Write(".umwelt.toml", "[[grant]]\npath = \"link\"\n")
+	u.Umwelt("trust", "--yes").OK()
+	h.Equal(t, u.Umwelt("run", "--", "sh", "-c", "cat link/lib.txt; ln -sfn ~/private link").OK(), "library\n")
+	u.Umwelt("run", "--", "cat", "link/lib.txt").Fails("No such file", "umwelt trust")
+
+	u.Sh("mv ../lib ../was; ln -s ~/private ../lib")
+	u.Umwelt("run", "--", "cat", "../lib/lib.txt").Fails("No such file", "cannot grant")
+}
+
+func TestAHostileFileIsRefusedAndWidensNothing(t *testing.T) {
+	s := newScene(t)
+	s.Write("~/private", "canary = 1\n")
+	for _, c := range [][2]string{
+		{`printf '\n\nexpose = [\n=' > $f`, ".umwelt.toml:4"},
+		{`echo 'grant_roots = ["/"]' > $f`, `unknown key "grant_roots"`},
+		{`echo 'mounts = ["~/.ssh"]' > $f`, `unknown key "mounts"`},
+		{`printf '[credentials.x]\ncommand = ["sh"]' > $f`, "credentials"},
+		{`printf '[env]\numwelt_X = "1"' > $f`, "reserved"},
+		{`printf '[[grant]]\npath = "a\\u001b[2Jb"' > $f`, "control character"},
+		{`echo 'unprotect = ["../lib/.git"]' > $f`, "not below the workspace"},
+		{`ln -s ~/private $f`, "symlink"},
+		{`mkfifo $f`, "not a regular file"},
+		{`truncate -s 1G $f`, "larger than"},
+		{`python3 -c 'print("a" + ".a" * 30000 + " = 1")' > $f`, "nested too deeply"},
+	} {
+		told := s.Exec("f=.umwelt.toml; rm -f $f; "+c[0]).OK("cannot be accepted", c[1])
+		h.Lacks(t, told.Text, "canary", "\x1b")
+		s.Umwelt("trust", "--yes").Fails(c[1])
+	}
+	s.Umwelt("restart").OK()
+	s.Exec("true").OK("cannot be accepted")
+
+	// Accepting is not approving: policy still has the last word.
+	s.Mkdir("~/.ssh")
+	s.Write(".umwelt.toml", "[[grant]]\npath = \"~/.ssh\"\n")
+	h.Contains(t, s.Umwelt("trust", "--yes").Stderr, "will not apply")
+	s.Umwelt("restart").OK()
+	s.Exec("ls ~/.ssh").Fails("No such file", "cannot grant")
+}
+
+func TestAnUnreadableHideListStopsTheStart(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write(".env", "canary\n")
+	u.Write(".umwelt.toml", "hide = [\".env\"\nimage = \"x\"\n")
+	u.Umwelt("run", "--", "cat", ".env").Fails(".umwelt.toml:2", "mend the file")
+	u.Write(".umwelt.toml", "hide = [\".env\"]\nimagee = \"x\"\n")
+	u.Umwelt("run", "--", "cat", ".env").Fails("Permission denied", "imagee")
+}
+
+func TestSaveKeepsItsOneEntryAndAcceptsNothingElse(t *testing.T) {
+	s := newScene(t)
+	s.Mkdir("~/smuggled")
+	pending := "# mine\r\n[[grant]]\r\npath = \"~/smuggled\"\r\nmode = \"rw\"\r\n"
+	s.Write(".umwelt.toml", pending)
+	s.person.Says("save")
+	s.grant("../lib", "ro").OK("saved")
+	s.Call("expose", h.Args{"port": 7003, "reason": "r"}).OK("saved")
+	h.Equal(t, s.Read(".umwelt.toml"), "# mine\r\nexpose = [7003]\r\n\r\n"+pending[len("# mine\r\n"):]+"\r\n[[grant]]\r\npath = \"~/code/lib\"\r\nmode = \"ro\"\r\n")
+	h.Equal(t, story(s.User, "code/lib"), "asked allowed saved")
+
+	s.Umwelt("restart").OK()
+	s.Exec("cat ../lib/lib.txt; ls ~/smuggled").Fails("library", "No such file", "umwelt trust")
+	h.Equal(t, len(status(s.User).Widenings), 2)
+
+	s.Write("~/.profile", "# untouched\n")
+	s.Exec("ln -sf ~/.profile .umwelt.toml").OK()
+	s.grant("~/smuggled", "ro").OK("not saved", "symlink")
+	h.Equal(t, s.Read("~/.profile"), "# untouched\n")
+}
+
+func TestInitWritesAFileThatOpensNothing(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write("go.mod", "module app\n")
+	u.Write("web/package.json", "{}")
+	u.Umwelt("init").OK()
+	h.Contains(t, u.Read(".umwelt.toml"), `"~/go"`, `"~/.npm"`)
+	h.Lacks(t, u.Read(".umwelt.toml"), "cargo")
+	h.Contains(t, u.Umwelt("trust").OK(), "nothing new")
+	h.Contains(t, u.Umwelt("status").OK(), "closed", u.Path("~/go"))
+
+	u.Write(".umwelt.toml", grantLib)
+	u.Umwelt("init").Fails("exists already")
+	h.Equal(t, u.Read(".umwelt.toml"), grantLib)
+	h.Contains(t, u.Umwelt("status").OK(), "closed")
+}
+
+func TestAStartOnATerminalOffersToAccept(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write(".umwelt.toml", grantLib)
+	for _, c := range [][2]string{{"n", "No such file"}, {"y", "library"}} {
+		cmd := u.Command("umwelt", "run", "--", "cat", "../lib/lib.txt")
+		terminal, err := pty.Start(cmd)
+		h.Must(t, err)
+		var seen strings.Builder
+		for !strings.Contains(seen.String(), "[y/N]") {
+			_, err := io.CopyN(&seen, terminal, 1)
+			h.Must(t, err)
+		}
+		_, err = terminal.WriteString(c[0] + "\n")
+		h.Must(t, err)
+		_, _ = io.Copy(&seen, terminal) // it ends in EIO
+		_ = cmd.Wait()
+		terminal.Close()
+		h.Contains(t, seen.String(), "+ grant ro", c[1])
+		u.WaitForNoRun()
+	}
+}
