@@ -20,6 +20,7 @@ type command struct {
 	log     transcript
 	// finished is closed when the family is gone and its output is all in.
 	finished chan struct{}
+	ended    time.Time // set before finished is closed
 
 	timedOut, killed atomic.Bool
 	id               string // set, under Manager.mu, when it becomes a job
@@ -50,6 +51,7 @@ func (m *Manager) supervise(c *command, timeout time.Duration, open ...io.Closer
 	for _, p := range c.pumps {
 		p.flush()
 	}
+	c.ended = time.Now()
 	close(c.finished)
 	for _, p := range c.pumps {
 		p.source.Close()

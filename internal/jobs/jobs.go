@@ -13,8 +13,8 @@ import (
 const (
 	// maxJobs bounds the jobs that run at once.
 	maxJobs = 64
-	// The oldest finished jobs are forgotten beyond this many, or beyond this
-	// much output between them.
+	// Beyond this many finished jobs, or this much output between them, those
+	// that finished first are forgotten.
 	maxFinishedJobs   = 100
 	maxFinishedOutput = 8 << 20
 )
@@ -60,14 +60,13 @@ func (m *Manager) runningJobs() (n int) {
 func (m *Manager) forgetOldJobs() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	finished, output := 0, 0
-	for i, c := range slices.Backward(m.jobs) {
-		if !isClosed(c.finished) {
-			continue
-		}
+	finished := slices.DeleteFunc(slices.Clone(m.jobs), func(c *command) bool { return !isClosed(c.finished) })
+	slices.SortFunc(finished, func(a, b *command) int { return b.ended.Compare(a.ended) })
+	output := 0
+	for i, c := range finished {
 		_, held := c.log.size()
-		if finished, output = finished+1, output+held; finished > maxFinishedJobs || output > maxFinishedOutput {
-			m.jobs = slices.Delete(m.jobs, i, i+1)
+		if output += held; i >= maxFinishedJobs || output > maxFinishedOutput {
+			m.jobs = slices.DeleteFunc(m.jobs, func(job *command) bool { return job == c })
 		}
 	}
 }

@@ -53,8 +53,7 @@ func New(workspace string, env, userEnv map[string]string) (*Manager, error) {
 		ended: make(chan ipc.Lease),
 	}
 	for _, name := range []string{"bash", "sh"} {
-		path, _ := lookPath(name, "/usr/bin:/bin:"+batchEnv.Get("PATH"))
-		m.shellPath = cmp.Or(m.shellPath, path)
+		m.shellPath = cmp.Or(m.shellPath, lookPath(name, "/usr/bin:/bin:"+batchEnv.Get("PATH"), "/"))
 	}
 	go m.keepSpareShell()
 	return m, nil

@@ -45,15 +45,16 @@ func (m *Manager) Run(ctx context.Context, call *ipc.Call, req ipc.RunRequest) (
 	}
 
 	c := newCommand(a.family, string(bytes.Join(req.Argv, []byte(" "))))
+	id := m.attach(a)
+	defer m.detach(id)
+	// Before any output, so that whoever sees some can already send signals and keys.
+	call.Send(ipc.Event{Started: id})
 	c.pumps = []*pump{startPump(outputs[0], call.Stdout())}
 	if !a.terminal {
 		c.pumps = append(c.pumps, startPump(outputs[1], call.Stderr()))
 		defer a.input.Close()
 	}
 	go m.supervise(c, 0)
-	id := m.attach(a)
-	defer m.detach(id)
-	call.Send(ipc.Event{Started: id})
 	if err := m.await(ctx, c); err != nil {
 		return ipc.Exit{}, err
 	}
@@ -74,7 +75,7 @@ func shellStatus(err error) (int, bool) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return 127, true
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.ENOEXEC):
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.ENOEXEC), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
 		return 126, true
 	}
 	return 0, false
@@ -92,11 +93,14 @@ func (m *Manager) prepare(req ipc.RunRequest) (child spawn.Child, err error) {
 		child.Argv = append(child.Argv, string(arg))
 	}
 	if len(child.Argv) == 0 {
+		if m.shellPath == "" {
+			return child, errNoShell
+		}
 		child.Argv = []string{m.shellPath}
 	}
-	// A program that is not found keeps the empty path, for which exec fails.
-	child.Program, _ = lookPath(child.Argv[0], child.Env.Get("PATH"))
 	child.Dir, err = m.workingDir(req.Dir)
+	// A program that is not found keeps the empty path, for which exec fails.
+	child.Program = lookPath(child.Argv[0], child.Env.Get("PATH"), child.Dir)
 	return child, err
 }
 

@@ -1,9 +1,9 @@
 package jobs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -30,9 +30,11 @@ type shell struct {
 
 const awaitCommand = `. /dev/fd/3; exec 3<&-; eval "$_umwelt"`
 
+var errNoShell = errors.New("the image has neither bash nor sh on its PATH\nhint: the file tools still work; to run commands, choose an image with a shell")
+
 func (m *Manager) startShell() (*shell, error) {
 	if m.shellPath == "" {
-		return nil, errors.New("the image has neither bash nor sh on its PATH\nhint: the file tools still work; to run commands, choose an image with a shell")
+		return nil, errNoShell
 	}
 	var p plumbing
 	s := &shell{stdin: p.add(true), output: p.add(false), script: p.add(true)}
@@ -107,16 +109,19 @@ func (s *shell) gotCommand() bool {
 
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
-// lookPath finds a program as a shell would, on the sandbox's PATH.
-func lookPath(name, path string) (string, error) {
+// lookPath finds a program as a shell in workDir would, or returns "".
+func lookPath(name, path, workDir string) string {
 	if strings.Contains(name, "/") {
-		return name, nil
+		return name
 	}
 	for dir := range strings.SplitSeq(path, ":") {
-		program := dir + "/" + name
+		program := cmp.Or(dir, ".") + "/" + name
+		if program[0] != '/' {
+			program = workDir + "/" + program
+		}
 		if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && unix.Access(program, unix.X_OK) == nil {
-			return program, nil
+			return program
 		}
 	}
-	return "", fs.ErrNotExist
+	return ""
 }
