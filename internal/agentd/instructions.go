@@ -2,6 +2,7 @@ package agentd
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -47,6 +48,9 @@ func projectGuide(p project.Project) string {
 	})
 	if err != nil || hidden || !policy.Within(path, p.Workspace) || !strings.EqualFold(filepath.Ext(path), ".md") {
 		return ""
+	}
+	if info, err := os.Lstat(path); err == nil && info.Size() > limit {
+		return fmt.Sprintf("[umwelt] It is over %d KiB, so it is left out here. Use read on AGENTS.md.", limit>>10)
 	}
 	guide, _ := safefile.Read(path, limit)
 	return strings.TrimSpace(strings.ToValidUTF8(strings.TrimPrefix(guide, "\uFEFF"), "\uFFFD"))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -106,7 +107,8 @@ func seconds(name string, value float64) (time.Duration, error) {
 	if value < 0 || value > year {
 		return 0, fmt.Errorf("%s is %g\nhint: give a number of seconds, from 0 to %d", name, value, year)
 	}
-	return time.Duration(value * float64(time.Second)), nil
+	// Rounded up, since zero often means no limit.
+	return time.Duration(math.Ceil(value * float64(time.Second))), nil
 }
 
 // A toolCall is one call of a tool.

@@ -117,7 +117,11 @@ func forwardInput(ctx context.Context, session *client.Session, id string) {
 
 func forwardSignals(ctx context.Context, session *client.Session, id string, terminal bool) {
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGWINCH)
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGWINCH} {
+		if !signal.Ignored(sig) { // as under nohup
+			signal.Notify(signals, sig)
+		}
+	}
 	go func() {
 		defer signal.Stop(signals)
 		for {
