@@ -1,0 +1,133 @@
+// Package sandbox tests the closed sandbox through the real programs.
+package sandbox
+
+import (
+	"bufio"
+	"encoding/json"
+	"flag"
+	"io"
+	"os/exec"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // the harness is these tests' vocabulary
+)
+
+func TestMain(m *testing.M) {
+	// turns limits the tests instead.
+	if err := flag.Set("test.parallel", "100"); err != nil {
+		panic(err)
+	}
+	Main(m)
+}
+
+// The tests often wait, so more of them fit than there are cores.
+var turns = make(chan struct{}, 2*runtime.NumCPU())
+
+func parallel(t *testing.T) {
+	t.Parallel()
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
+}
+
+func decode[T any](t testing.TB, text string) (v T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &v); err != nil {
+		t.Fatalf("%v in:\n%.4000s", err, text)
+	}
+	return v
+}
+
+func status(u *User) ipc.Status {
+	u.T.Helper()
+	return decode[ipc.Status](u.T, u.Umwelt("status", "--json").OK())
+}
+
+// inside runs a script through `umwelt run`.
+func inside(u *User, script string) Outcome {
+	u.T.Helper()
+	return u.Umwelt("run", "--", "sh", "-ec", script)
+}
+
+// notRun checks that umwelt itself refused a command, which left no mark.
+func notRun(u *User, wants ...string) {
+	u.T.Helper()
+	outcome := u.Umwelt("run", "--", "touch", "ran")
+	outcome.Fails(wants...)
+	Equal(u.T, outcome.Code, 125)
+	Equal(u.T, u.Exists("ran"), false)
+}
+
+// compile builds a C program in the sandbox, as /tmp/NAME.
+func compile(a *Agent, name, source string) {
+	a.T.Helper()
+	a.Call("exec", Args{"command": "gcc -D_GNU_SOURCE -x c -o /tmp/" + name + " -", "stdin": source}).OK()
+}
+
+// background starts a job and returns its id.
+func background(a *Agent, command string) string {
+	a.T.Helper()
+	return a.Call("exec", Args{"command": command, "background": true}).OK().Job
+}
+
+func awaitProcesses(u *User, command string, n int) {
+	u.T.Helper()
+	Eventually(u.T, "the count of `"+command+"` is right", func() bool { return count(u, command) == n })
+}
+
+// count counts the processes whose arguments are exactly command.
+func count(u *User, command string) (n int) {
+	for _, p := range u.Processes(command) {
+		if p.Command == command {
+			n++
+		}
+	}
+	return n
+}
+
+// A child is a program on the host that a test talks to.
+type child struct {
+	t testing.TB
+	*exec.Cmd
+	in  io.WriteCloser
+	out io.ReadCloser
+	// lines reads out.
+	lines  *bufio.Reader
+	stderr strings.Builder
+}
+
+func start(u *User, argv ...string) *child {
+	u.T.Helper()
+	c := &child{t: u.T, Cmd: u.Command(argv...)}
+	var err error
+	c.in, err = c.StdinPipe()
+	Must(u.T, err)
+	c.out, err = c.StdoutPipe()
+	Must(u.T, err)
+	c.lines, c.Stderr = bufio.NewReader(c.out), &c.stderr
+	Must(u.T, c.Start())
+	return c
+}
+
+func (c *child) send(line string) {
+	c.t.Helper()
+	_, err := io.WriteString(c.in, line+"\n")
+	Must(c.t, err)
+}
+
+func (c *child) line() string {
+	c.t.Helper()
+	line, err := c.lines.ReadString('\n')
+	if err != nil {
+		c.t.Fatalf("%q exited %d after %q: %s", c.Args[1:], c.code(), line, &c.stderr)
+	}
+	return strings.TrimSuffix(line, "\n")
+}
+
+// code waits for the exit status, which is -1 after a fatal signal.
+func (c *child) code() int {
+	_ = c.Wait()
+	return c.ProcessState.ExitCode()
+}
