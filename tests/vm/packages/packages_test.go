@@ -4,7 +4,6 @@ package packages
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -21,21 +20,24 @@ func TestUpgradeKeepsThePolicyAndRemovalKeepsTheLogs(t *testing.T) {
 		t.Run(format.name, func(t *testing.T) {
 			root := func(script string) string { t.Helper(); return harness.Root(t, script) }
 			t.Cleanup(func() { root(forget) })
+			u := harness.NewProject(t).Linger()
+			runAction := func() { t.Helper(); harness.Equal(t, u.Umwelt("action", "alder-reload").OK(), "reloaded\n") }
 
 			harness.Contains(t, root(fmt.Sprintf(format.install, "old")), "sudo umwelt setup")
 			harness.Contains(t, root(format.requires), "podman", "uidmap")
 			harness.Contains(t, root("umwelt-hostactd --check"), "actions defined: 0")
-			harness.Equal(t, len(call(t, ipc.ListActions, ipc.None{})), 0)
+			u.Umwelt("action", "alder-reload").Fails("there is no host action")
+			u.Repository("~/code/other").Umwelt("egress", "--save", "api.alder.test").OK()
 			harness.Equal(t, root("systemctl is-enabled umwelt-hostactd.socket"), "enabled\n")
 			root(`cd /usr/share; ls bash-completion/completions/umwelt zsh/*/_umwelt fish/*/umwelt.fish man/man1/umwelt-setup.1.gz
 				for program in /usr/bin/umwelt*; do ls man/man?/"${program##*/}".?.gz; done`)
 
 			appendTo(t, harness.Floor, "allow_egress = false\n")
-			appendTo(t, policyFile, "[actions.alder-reload]\ncommand = ['/usr/bin/echo', 'reloaded']\nusers = ['root']\n")
+			appendTo(t, policyFile, "[actions.alder-reload]\ncommand = ['/usr/bin/echo', 'reloaded']\nusers = ['"+u.Name+"']\n")
 			root("chown :adm " + policyFile + "; chmod 640 " + policyFile)
 			const settings = "cd /etc/umwelt; stat -c '%n %U:%G %a' *; cat *"
 			before := root(settings)
-			harness.Equal(t, runOnlyAction(t).Output, "reloaded\n")
+			runAction()
 
 			root(fmt.Sprintf(format.install, "new"))
 			harness.Contains(t, root("cat /usr/share/umwelt/host-actions.toml"), "New in 1.1")
@@ -43,7 +45,10 @@ func TestUpgradeKeepsThePolicyAndRemovalKeepsTheLogs(t *testing.T) {
 			harness.Eventually(t, "the new daemon runs", func() bool {
 				return strings.Contains(root("/proc/$(systemctl show -P MainPID umwelt-hostactd)/exe --version || true"), "1.1.0")
 			})
-			harness.Equal(t, runOnlyAction(t).Output, "reloaded\n")
+			harness.Eventually(t, "the old sandboxd has gone", func() bool { return len(u.Programs("umwelt-sandboxd")) == 0 })
+			runAction()
+			u.Umwelt("egress", "--save", "api.alder.test").Fails("allows no egress")
+			harness.Equal(t, u.Exists(".umwelt.toml"), false)
 
 			root(format.remove)
 			harness.Equal(t, root("systemctl is-active umwelt-hostactd.{socket,service} || true"), "inactive\ninactive\n")
@@ -51,7 +56,7 @@ func TestUpgradeKeepsThePolicyAndRemovalKeepsTheLogs(t *testing.T) {
 			harness.Equal(t, root(settings), before)
 
 			root(fmt.Sprintf(format.install, "new"))
-			harness.Equal(t, runOnlyAction(t).Output, "reloaded\n")
+			runAction()
 			root(format.remove + "; dpkg --purge umwelt")
 			harness.Equal(t, root("find /etc/systemd -name '*umwelt*'"), "")
 			harness.Equal(t, root(`grep -c '"end"' /var/log/umwelt/actions.jsonl`), "3\n")
@@ -59,22 +64,19 @@ func TestUpgradeKeepsThePolicyAndRemovalKeepsTheLogs(t *testing.T) {
 	}
 }
 
-func TestActionUnderThePackagedUnitSeesTheHostAsRootDoes(t *testing.T) {
-	withDEB(t)
-	u := harness.NewUser(t)
-	u.Write("site", "from home\n")
-	const script = "/usr/local/sbin/alder-deploy"
-	harness.Must(t, os.WriteFile(script, []byte(`#!/bin/sh -e
-		mkdir /etc/alder; cp `+u.Path("site")+` /etc/alder/site.conf; cp /etc/alder/site.conf /tmp/alder
-		setsid sleep 86400 >/dev/null 2>&1 &
-		echo $!`), 0o755))
-	t.Cleanup(func() { harness.Root(t, "rm -rf /etc/alder /tmp/alder "+script) })
-	appendTo(t, policyFile, "[actions.deploy]\ncommand = ['"+script+"']\nusers = ['root']\n")
+func TestInstalledFromSourceItRunsAnAgentsWork(t *testing.T) {
+	u := harness.NewProject(t).Linger()
+	u.Sh("cp -r /mnt/packages/prefix ~/.local")
+	doesItsMainJob(u, u.With("PATH="+u.Path("~/.local/bin")+":/usr/bin").Agent())
+}
 
-	result := runOnlyAction(t)
-	harness.Equal(t, result.ExitCode, 0)
-	harness.Equal(t, harness.Root(t, "cat /etc/alder/site.conf /tmp/alder"), "from home\nfrom home\n")
-
-	// What it left running outlives the daemon.
-	harness.Root(t, "systemctl restart umwelt-hostactd; kill "+result.Output)
+// doesItsMainJob has the agent write, run and commit a program, and see no more
+// than the project.
+func doesItsMainJob(u *harness.User, agent *harness.Agent) {
+	u.T.Helper()
+	u.Write("~/diary", "canary")
+	agent.Call("write", harness.Args{"path": "answer.sh", "content": "echo $((6 * 7))\n"}).OK()
+	agent.Exec("sh answer.sh && git add answer.sh && git commit -qm second").OK("42")
+	harness.Equal(u.T, u.Sh("git log -1 --format=%s"), "second\n")
+	agent.Exec("cat ~/diary").Fails("No such file")
 }
