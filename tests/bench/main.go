@@ -23,9 +23,23 @@ type section struct {
 var sections = []section{
 	{"exec", measureExec},
 	{"start", measureStart},
+	{"memory", measureMemory},
+	{"grant", measureGrant},
+	{"ingress", measureIngress},
+	{"gateway", measureGateway},
+	{"capacity", measureCapacity},
+	{"broker", measureBroker},
+	{"redact", measureRedaction},
+	{"action", measureAction},
+	{"grep", measureGrep},
+	{"build", measureBuild},
 }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == peerArg {
+		peer(os.Args[2:])
+		return
+	}
 	chosen, err := choose(os.Args[1:])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

@@ -15,7 +15,8 @@ import (
 
 // Standalone lets an ordinary program use the harness. It runs body as go test
 // runs a test, clean-ups included, and reports whether it passed. Failures go
-// to standard error. An interrupt is a failure, and ends the context.
+// to standard error. An interrupt ends the context and, after the clean-ups,
+// the program.
 func Standalone(body func(t testing.TB)) bool {
 	interrupted, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
@@ -26,7 +27,10 @@ func Standalone(body func(t testing.TB)) bool {
 	for _, cleanup := range slices.Backward(t.cleanups) {
 		untilFatal(cleanup)
 	}
-	return !t.failed.Load() && interrupted.Err() == nil
+	if interrupted.Err() != nil {
+		os.Exit(1)
+	}
+	return !t.failed.Load()
 }
 
 // untilFatal gives f a goroutine for Fatal to end.
