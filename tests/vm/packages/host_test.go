@@ -22,7 +22,7 @@ func TestFromAnUnpreparedHostToAnAgentReloadingNginx(t *testing.T) {
 	harness.Equal(t, u.Exists("ran"), false)
 
 	setUp(t, u)
-	u.Configure(`grant_roots = ["/srv/site"]`)
+	u.Configure(`grant_roots = ["~", "/srv/site"]`)
 	agent, person := u.AgentAndPerson()
 	doesItsMainJob(u, agent)
 	agent.Exec("cat /sys/fs/cgroup/{cpu,memory,pids}.max | grep -c '^[0-9]'").OK("3\n")
