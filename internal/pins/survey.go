@@ -24,7 +24,9 @@ import (
 // own files.
 var (
 	pinnedAtTop   = []string{"opencode.json", "opencode.jsonc"}
-	reportedAtTop = []string{".envrc", ".vscode", ".mcp.json"}
+	// With a HEAD, git may take the top itself for a repository, whose config
+	// is not pinned.
+	reportedAtTop = []string{".envrc", ".vscode", ".mcp.json", "HEAD"}
 )
 
 const (

@@ -130,6 +130,7 @@ func TestChangesToOtherExecutedFilesAreReported(t *testing.T) {
 		{"echo evil > .husky/pre-commit", ".husky/pre-commit"},
 		{"echo {} > opencode.json", "opencode.json"},
 		{"echo evil > ../lib/.envrc", "lib/.envrc"},
+		{"cp .git/HEAD HEAD", "HEAD"},
 		{"echo . > .git/commondir", ".git/commondir"},
 	} {
 		s.Exec(c[0]).OK("may execute", c[1])
