@@ -1,10 +1,8 @@
 package pid1
 
 import (
-	"fmt"
 	"runtime"
 	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -44,28 +42,10 @@ func harden() error {
 		return err
 	}
 	reserveThreads()
-	if err := dropSignalHandlers(); err != nil {
+	if err := deafen(); err != nil {
 		return err
 	}
 	return filter.InstallOnProcess()
-}
-
-// dropSignalHandlers makes init deaf. The kernel discards any signal sent to
-// PID 1 from inside unless it has a handler, and Go's handlers would exit.
-// SIGURG stays, because the scheduler needs it and it does no harm.
-func dropSignalHandlers() error {
-	const lastSignal, maskSize = 64, 8
-	var defaultAction [4]uint64 // a struct sigaction of zeros is SIG_DFL
-	for sig := unix.Signal(1); sig <= lastSignal; sig++ {
-		if sig == unix.SIGKILL || sig == unix.SIGSTOP || sig == unix.SIGURG {
-			continue
-		}
-		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&defaultAction)), 0, maskSize, 0, 0)
-		if errno != 0 {
-			return fmt.Errorf("resetting signal %d: %w", sig, errno)
-		}
-	}
-	return nil
 }
 
 // reserveThreads makes now every thread that init can need. Threads count

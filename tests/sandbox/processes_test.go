@@ -10,8 +10,8 @@ import (
 )
 
 // signaller sends each signal to each of init's threads. SIGURG comes between
-// them, since a thread that is handling it has all others blocked, and the
-// kernel spares PID 1 only a signal that is not blocked.
+// them, since a thread that is handling it has all others blocked, which on
+// many kernels loses PID 1 its immunity.
 const signaller = `#include <signal.h>
 #include <stdlib.h>
 int main(int argc, char **argv) {
@@ -33,6 +33,8 @@ func TestInitSurvivesWhateverCommandsDoToIt(t *testing.T) {
 	run := status(u).Run.ID
 
 	a.Exec("/tmp/signaller $(ls /proc/1/task)").OK()
+	// Whatever this kernel does, no signal is left to end init without a core dump.
+	a.Exec("grep SigCgt /proc/1/status").OK("ffffffffbffafa27")
 	a.Exec("prlimit --pid 1 --nofile=0:0").Fails("not permitted")
 	a.Exec("prlimit --nofile=64:64 sh -c 'ulimit -n'").OK("64\n")
 	// Commands inherit none of its deafness.
