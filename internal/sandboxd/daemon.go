@@ -42,6 +42,7 @@ type daemon struct {
 	secrets redact.Set
 
 	questions questions
+	links     links
 	// saving is held while the project's file is changed.
 	saving sync.Mutex
 	// life is held while a run starts or stops.
@@ -113,6 +114,7 @@ func (d *daemon) serve(ctx context.Context) error {
 	time.AfterFunc(firstClient, func() { d.addBusy(0) })
 
 	<-ctx.Done()
+	d.links.dropAll()
 	d.endRun(nil, "`umwelt down`, or a signal to umwelt-sandboxd")
 	workers.Wait()
 	return nil

@@ -16,6 +16,8 @@ type session struct {
 	*daemon
 	role  ipc.Role
 	close context.CancelFunc
+	// leave, if its table has set it, is called after the last call has ended.
+	leave func()
 
 	// held is the run that the session holds. It is set under daemon.mu.
 	held atomic.Pointer[run]
@@ -36,6 +38,9 @@ func (d *daemon) serveSession(ctx context.Context, conn *net.UnixConn, door door
 		log.Printf("%s: %v", door.socket, err)
 	}
 
+	if s.leave != nil {
+		s.leave()
+	}
 	d.mu.Lock()
 	delete(d.sessions, s)
 	d.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/umwelt-dev/umwelt/internal/remote"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -18,6 +19,8 @@ var doors = []door{
 	{ipc.RolePerson.Socket(), ipc.RolePerson, (*session).personTable},
 	{ipc.RoleAgent.Socket(), ipc.RoleAgent, (*session).agentTable},
 	{ipc.RoleRelay.Socket(), ipc.RoleRelay, (*session).relayTable},
+	{ipc.RolePerson.RemoteSocket(), ipc.RolePerson, (*session).remotePersonTable},
+	{ipc.RoleAgent.RemoteSocket(), ipc.RoleAgent, (*session).remoteAgentTable},
 }
 
 // actingTable is what every role has. How far a widening may go, and whether
@@ -61,7 +64,9 @@ func (s *session) agentTable() ipc.Table {
 }
 
 func (s *session) relayTable() ipc.Table {
-	return slices.Concat(s.actingTable(), s.streamingTable())
+	return slices.Concat(s.actingTable(), s.streamingTable(), ipc.Table{
+		remote.Heartbeat.Handle(func(context.Context, *ipc.Call, ipc.None) (ipc.None, error) { return ipc.None{}, nil }),
+	})
 }
 
 func (s *session) personTable() ipc.Table {

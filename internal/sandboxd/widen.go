@@ -17,6 +17,9 @@ import (
 // maxReason bounds the characters of the agent's reason.
 const maxReason = 300
 
+// inForceAlready is the notice of a request that needed no question.
+const inForceAlready = "this was in force already"
+
 // byConfig stands in for a role when the accepted configuration is who asks.
 const byConfig ipc.Role = "config"
 
@@ -188,7 +191,7 @@ func (s *session) widen(ctx context.Context, call *ipc.Call, makeRequest func(*r
 	if r != nil {
 		defer s.tell(call, r)
 		if w, ok := r.alreadyHas(req); ok {
-			call.Send(ipc.Event{Notice: "this was in force already"})
+			call.Send(ipc.Event{Notice: inForceAlready})
 			return w, nil
 		}
 	}

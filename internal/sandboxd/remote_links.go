@@ -1,0 +1,246 @@
+package sandboxd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/umwelt-dev/umwelt/internal/logs"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/remote"
+	"github.com/umwelt-dev/umwelt/internal/secret"
+	"github.com/umwelt-dev/umwelt/ipc"
+)
+
+const (
+	// maxRemoteCalls bounds the calls in progress on a link; more wait. It is
+	// below ipc.MaxCalls, so that heartbeats and answers never do.
+	maxRemoteCalls = 64
+	// rejoinTime is how long `umwelt up` tries to get a broken link back. It
+	// covers the time for which the old relay may still hold the run.
+	rejoinTime  = time.Minute
+	rejoinPause = 2 * time.Second
+)
+
+// A link is the one connection to a host, which all sessions share. The host
+// sees one client, so its run is held from the first hold until the link ends.
+type link struct {
+	server remote.Server
+	// ctx ends when the link is closed, breaks, or fails to open.
+	ctx   context.Context
+	close context.CancelFunc
+	slots chan struct{}
+	users int // guarded by links.mu
+
+	dial sync.Once
+	// opened is closed when client or fault is set.
+	opened chan struct{}
+	client *ipc.Client
+	fault  error
+
+	holding   atomic.Bool
+	following atomic.Bool
+}
+
+// links are a daemon's connections to other hosts, by name.
+type links struct {
+	mu     sync.Mutex
+	latest map[string]*link
+	// up ends each host's `umwelt up`.
+	up map[string]context.CancelFunc
+}
+
+// acquire returns the server's link, which lasts until all have released it.
+func (ls *links) acquire(server remote.Server) *link {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := ls.latest[server.Name]
+	if l != nil && l.server != server {
+		l.close()
+	}
+	if l == nil || l.ctx.Err() != nil {
+		l = &link{server: server, slots: make(chan struct{}, maxRemoteCalls), opened: make(chan struct{})}
+		l.ctx, l.close = context.WithCancel(context.Background())
+		if ls.latest == nil {
+			ls.latest, ls.up = map[string]*link{}, map[string]context.CancelFunc{}
+		}
+		ls.latest[server.Name] = l
+	}
+	l.users++
+	return l
+}
+
+// release does nothing for nil.
+func (ls *links) release(l *link) {
+	if l == nil {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l.users--; l.users == 0 {
+		l.close()
+	}
+}
+
+// drop ends a host's link and its `umwelt up`, whoever uses them.
+func (ls *links) drop(host string) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if end := ls.up[host]; end != nil {
+		end()
+	}
+	if l := ls.latest[host]; l != nil {
+		l.close()
+	}
+}
+
+func (ls *links) dropAll() {
+	ls.mu.Lock()
+	hosts := slices.Collect(maps.Keys(ls.latest))
+	ls.mu.Unlock()
+	for _, host := range hosts {
+		ls.drop(host)
+	}
+}
+
+// openLink waits until l is connected. The first caller starts that, and the
+// others still get the connection if it leaves.
+func (d *daemon) openLink(ctx context.Context, l *link) error {
+	l.dial.Do(func() {
+		go func() {
+			defer l.close()
+			l.client, l.fault = d.dial(l)
+			close(l.opened)
+			if l.fault == nil {
+				<-l.client.Done()
+			}
+		}()
+	})
+	select {
+	case <-l.opened:
+		return l.fault
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (d *daemon) dial(l *link) (*ipc.Client, error) {
+	config, err := d.project.Load()
+	if err != nil {
+		return nil, err
+	}
+	if r := d.liveRun(); r != nil {
+		for _, w := range r.wall.infos() {
+			if w.Writable {
+				config.Finder.Untrusted = append(config.Finder.Untrusted, w.Path)
+			}
+		}
+	}
+	return l.server.Dial(l.ctx, config.Finder)
+}
+
+// learnFileSecrets does for redaction what the start of a run does, since
+// there may be none on this machine.
+func (d *daemon) learnFileSecrets(ctx context.Context) {
+	config, _ := d.project.Load() // dial reports a fault
+	for name, c := range config.User.Credentials {
+		if c.File == "" {
+			continue
+		}
+		if value, err := (secret.Source{File: c.File.Expand(d.project.Home)}).Read(ctx, config.Finder); err == nil {
+			_ = d.secrets.Add(name, value)
+		}
+	}
+}
+
+// followLaunchersFor is followLaunchers for an agent that uses a link, and
+// perhaps no run on this machine.
+func (d *daemon) followLaunchersFor(l *link) {
+	lock, err := d.project.TryLock(project.LauncherLock)
+	lock.Close()
+	if !errors.Is(err, project.ErrLocked) || l.following.Swap(true) {
+		return
+	}
+	go func() {
+		defer l.following.Store(false)
+		if lock, err := d.project.Lock(l.ctx, project.LauncherLock); err == nil {
+			defer lock.Close()
+			d.dropAgents()
+		}
+	}()
+}
+
+// keepUp keeps a link, and so this daemon and the host's run, until `umwelt
+// down` or the end of that run. The caller is a session that uses l.
+func (d *daemon) keepUp(l *link, run string) {
+	ctx, end := context.WithCancel(context.Background())
+	d.links.mu.Lock()
+	defer d.links.mu.Unlock()
+	if earlier := d.links.up[l.server.Name]; earlier != nil {
+		earlier()
+	}
+	d.links.up[l.server.Name] = end
+	l.users++
+	d.addBusy(+1)
+	go func() {
+		defer d.addBusy(-1)
+		for l != nil {
+			select {
+			case <-l.ctx.Done():
+			case <-ctx.Done():
+			}
+			d.links.release(l)
+			l = d.rejoin(ctx, l.server, run)
+		}
+	}()
+}
+
+// rejoin returns a new link that holds the same run, or nil. It starts none:
+// the link may have ended because someone on the host ended the run.
+func (d *daemon) rejoin(ctx context.Context, server remote.Server, run string) *link {
+	ctx, cancel := context.WithTimeout(ctx, rejoinTime)
+	defer cancel()
+	for ctx.Err() == nil {
+		if now, _ := remote.Lookup(d.project.Dirs, server.Name); now != server {
+			return nil
+		}
+		l := d.links.acquire(server)
+		record := logs.AuditRecord{ID: newID(), Host: server.Name, By: string(ipc.RolePerson), What: "hold the run again"}
+		err := d.onRecord(ctx, l, record, func() (string, error) { return "done", d.joinRun(ctx, l, run) })
+		if err == nil {
+			return l
+		}
+		if d.links.release(l); errors.Is(err, errNoRemoteRun) {
+			return nil
+		}
+		select {
+		case <-time.After(rejoinPause):
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+var errNoRemoteRun = errors.New("has no run")
+
+// joinRun holds the run that the host has, which must be the one named, if one is.
+func (d *daemon) joinRun(ctx context.Context, l *link, run string) error {
+	// The rest of the status is not decoded, so its size does not matter.
+	type current struct{ Run *ipc.RunInfo }
+	status, err := exchange(ctx, l, ipc.Op[ipc.None, current](ipc.GetStatus), ipc.None{}, ipc.Listener{})
+	if err == nil && (status.Run == nil || run != "" && status.Run.ID != run) {
+		return fmt.Errorf("the host %q %w\nhint: start one with `umwelt up --host %[1]s`", l.server.Name, errNoRemoteRun)
+	} else if err == nil {
+		_, err = exchange(ctx, l, ipc.Hold, ipc.None{}, ipc.Listener{})
+	}
+	if err != nil {
+		return d.explainRemote(l, err)
+	}
+	l.holding.Store(true)
+	return nil
+}
