@@ -1,0 +1,137 @@
+package enroll
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/safefile"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+// config is the user's config.toml. It is edited as text, which keeps their
+// comments, and each edit is parsed to see that it changed one host and no more.
+type config struct {
+	path, text string
+	user       policy.User
+}
+
+func (h Hosts) readConfig() (config, error) {
+	data, err := os.ReadFile(h.Dirs.UserFile())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return config{}, err
+	}
+	return parseConfig(h.Dirs.UserFile(), string(data))
+}
+
+func parseConfig(path, text string) (config, error) {
+	user, err := policy.ParseUser(path, text)
+	return config{path, text, user}, err
+}
+
+// spelling returns name as the file has it, if it does.
+func (c config) spelling(name string) string {
+	if known, err := policy.FindHost(c.user, name); err == nil {
+		return known
+	}
+	return name
+}
+
+// with returns the text with a table for the host at its end, unless it has
+// that very table.
+func (c config) with(name string, host policy.Remote) (string, error) {
+	if c.user.Hosts[name] == host {
+		return c.text, nil
+	}
+	text, newline := cutTable(c.text, name), "\n"
+	if strings.Contains(c.text, "\r\n") {
+		newline = "\r\n"
+	}
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += newline
+	}
+	if text != "" {
+		text += newline
+	}
+	key := name
+	if strings.Contains(name, ".") {
+		key = `"` + name + `"`
+	}
+	text += "[hosts." + key + "]" + newline
+	for _, field := range [][2]string{{"address", host.Address}, {"user", host.User}, {"jump", host.Jump}, {"host_key", host.HostKey}} {
+		if field[1] != "" {
+			text += fmt.Sprintf("%s = %q%s", field[0], field[1], newline)
+		}
+	}
+	hosts := map[string]policy.Remote{}
+	maps.Copy(hosts, c.user.Hosts)
+	hosts[name] = host
+	return text, c.expect(text, name, hosts)
+}
+
+// without returns the text less the host's table.
+func (c config) without(name string) (string, error) {
+	text, hosts := cutTable(c.text, name), maps.Clone(c.user.Hosts)
+	delete(hosts, name)
+	return text, c.expect(text, name, hosts)
+}
+
+// expect checks that text has those hosts, and is otherwise the same.
+func (c config) expect(text, name string, hosts map[string]policy.Remote) error {
+	got, err := policy.ParseUser(c.path, text)
+	sameHosts := maps.Equal(got.Hosts, hosts)
+	got.Hosts = c.user.Hosts
+	if err != nil || !sameHosts || !reflect.DeepEqual(got, c.user) {
+		return fmt.Errorf("cannot change the host %q in %s without disturbing the rest\nhint: write each host there as a [hosts.NAME] table of its own", name, c.path)
+	}
+	return nil
+}
+
+var (
+	anyHeader = regexp.MustCompile(`^\s*\[`)
+	hostField = regexp.MustCompile(`^\s*(address|user|jump|host_key)\s*=`)
+)
+
+// cutTable takes out a host's header and fields, and the blank line above
+// them. Lines of comment among them stay.
+func cutTable(text, name string) string {
+	header := regexp.MustCompile(`^\s*\[\s*hosts\s*\.\s*["']?` + regexp.QuoteMeta(name) + `["']?\s*\]`)
+	body := strings.TrimPrefix(text, "\uFEFF")
+	var kept []string
+	inside := false
+	for line := range strings.Lines(body) {
+		if anyHeader.MatchString(line) {
+			inside = header.MatchString(line)
+			if last := len(kept) - 1; inside && last >= 0 && strings.TrimSpace(kept[last]) == "" {
+				kept = slices.Delete(kept, last, last+1)
+			}
+		}
+		if !inside || !header.MatchString(line) && !hostField.MatchString(line) {
+			kept = append(kept, line)
+		}
+	}
+	return text[:len(text)-len(body)] + strings.Join(kept, "")
+}
+
+// write keeps the file's mode, and a symlink to it.
+func (c config) write(text string) error {
+	if text == c.text {
+		return nil
+	}
+	path, mode := project.Resolve(c.path), fs.FileMode(0o600)
+	if info, err := os.Stat(path); err == nil {
+		mode = info.Mode().Perm()
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return safefile.Replace(path, []byte(text), mode)
+}

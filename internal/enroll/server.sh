@@ -1,0 +1,54 @@
+# What `umwelt remote add` and `remove` do on a server, as the person. The calls
+# of these functions are appended, and the whole is the input of sh.
+
+umask 077
+keys=$HOME/.ssh/authorized_keys
+
+say() { printf 'umwelt-%s: %s\n' "$1" "$2"; }
+
+fail() {
+	say failed "$1
+hint: $2"
+	exit 1
+}
+
+# check WORKSPACE PROTOCOL sets relay, and changes nothing.
+check() {
+	relay=$(PATH=$PATH:/usr/local/bin:/usr/bin:$HOME/.local/bin:$HOME/go/bin && command -v umwelt-relay) ||
+		fail "umwelt-relay is missing on the server" "install umwelt there"
+	case $relay in
+	"$1"/*) fail "the server's umwelt-relay lies in the workspace, where an agent can change it" "install umwelt elsewhere" ;;
+	[!/]* | *[!A-Za-z0-9_./+-]*) fail "the server's umwelt-relay is at $relay, which is not a plain path" "install umwelt elsewhere" ;;
+	esac
+	said=$("$relay" --check --workspace "$1" 2>&1 </dev/null) || {
+		say failed "on the server: $said"
+		exit 1
+	}
+	[ "$said" = "protocol $2" ] ||
+		fail "the server has another version of umwelt: it says \"$said\", and this one speaks protocol $2" "install the same version on both machines"
+}
+
+# rewrite COMMAND... replaces the file, in one step, with what the command
+# prints. Its mode stays, and so does a symlink to it.
+rewrite() {
+	mkdir -p "${keys%/*}" && real=$(readlink -f "$keys") && { [ -e "$real" ] || true >"$real"; } &&
+		new=$(mktemp "$real.XXXXXX") && "$@" >"$new" && chmod "$(stat -c %a "$real")" "$new" && mv -f "$new" "$real" && return
+	rm -f "${new:-}"
+	fail "cannot change $keys on the server" "with --print, add shows the line for you to install by other means"
+}
+
+# others KEY prints every line but that key's, each with a newline at its end.
+others() { LC_ALL=C grep -avF -e "$1" "$keys" || [ $? = 1 ]; }
+
+others_and() { others "$1" && printf '%s\n' "$2"; }
+
+# add_line KEY LINE leaves alone a line that the person has put options before.
+add_line() {
+	LC_ALL=C grep -sav '^[[:space:]]*#' "$keys" | LC_ALL=C grep -qaF -e "$2" || rewrite others_and "$1" "$2"
+}
+
+# remove_line KEY
+remove_line() {
+	[ ! -e "$keys" ] || rewrite others "$1"
+}
+
