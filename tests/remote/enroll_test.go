@@ -1,0 +1,144 @@
+package remote
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+	"github.com/umwelt-dev/umwelt/tests/remote/sshd"
+)
+
+func TestAddInstallsOneLineAndRemoveTakesOnlyThat(t *testing.T) {
+	u, server := unenrolled(t)
+	server.User = server.In(`~/Robin's "big" $app`)
+	server.Write("README", "on the server\n")
+	const config = "\uFEFF# Mine.\r\ngrant_roots = ['~'] # as it was\r\n"
+	u.Write("~/dotfiles/umwelt.toml", config)
+	u.Sh("mkdir -p ~/.config/umwelt; ln -s ~/dotfiles/umwelt.toml " + configFile)
+	own := server.Read(sshd.Keys)
+
+	add(u, server).OK()
+	keys, configured := server.Read(sshd.Keys), u.Read("~/dotfiles/umwelt.toml")
+	lines := strings.Split(keys, "\n")
+	h.Equal(t, len(lines), 3)
+	h.Equal(t, lines[0], own)
+	h.Equal(t, strings.HasPrefix(lines[1], `restrict,command="`+h.Bin+"/umwelt-relay --workspace "), true)
+	h.Contains(t, configured, config, server.HostKey("ed25519"))
+	h.Equal(t, u.Sh("stat -c %a "+keyFile), "600\n")
+	h.Equal(t, u.Sh("ssh build whoami"), server.Name+"\n")
+	h.Equal(t, u.Umwelt("run", "--host", "BUILD", "--", "cat", "README").OK(), "on the server\n")
+	h.Contains(t, u.Umwelt("remote", "list").OK(), "build", server.Name+"@127.0.0.1", server.Dir)
+	h.Contains(t, u.Umwelt("remote", "list", "--json").OK(), `"name": "build"`)
+
+	add(u, server).OK()
+	u.Umwelt("remote", "add", "build", "build", "--workspace", "/srv").Fails("another server, user or workspace")
+	h.Equal(t, server.Read(sshd.Keys), keys)
+	h.Equal(t, u.Read(configFile), configured)
+
+	server.Write(sshd.Keys, keys+"# added later\n")
+	u.Umwelt("remote", "remove", "built").Fails(`"built"`, `["build"]`)
+	u.Umwelt("remote", "remove", "build").OK()
+	h.Equal(t, server.Read(sshd.Keys), own+"\n# added later\n")
+	h.Equal(t, u.Read("~/dotfiles/umwelt.toml"), config)
+	h.Equal(t, u.Exists(keyFile), false)
+}
+
+func TestPrintChangesNothingOnTheServer(t *testing.T) {
+	u, server := unenrolled(t)
+	const everything = "find ~ -printf '%p %s %T@\n'"
+	before := server.Sh(everything)
+	line := add(u, server, "--print").OK()
+	h.Equal(t, server.Sh(everything), before)
+	u.Umwelt("status", "--host", "build").Fails(`"build"`, "refused umwelt's key", "umwelt remote add")
+
+	server.Write(sshd.Keys, server.Read(sshd.Keys)+"\n"+line)
+	h.Contains(t, u.Umwelt("status", "--host", "build").OK(), server.Dir)
+	h.Contains(t, u.Umwelt("remote", "remove", "build").Stderr, "still in its authorized_keys")
+	h.Contains(t, server.Read(sshd.Keys), line)
+}
+
+func TestARefusedAddChangesNothing(t *testing.T) {
+	u, server := unenrolled(t)
+	own := server.Read(sshd.Keys)
+	for _, tc := range []struct{ name, destination, workspace, want string }{
+		{"../build", "build", server.Dir, "not a valid name"},
+		{"build", "", server.Dir, "not an ssh destination"},
+		{"build", "build", "code/app", "not an absolute path"},
+		{"build", "build", server.Dir + "\nssh-ed25519 AAAA", "control character"},
+		{"build", "build", "/srv/absent", "create it on the server"},
+		{"build", "build", server.Home, "home directory"},
+	} {
+		u.Umwelt("remote", "add", tc.name, tc.destination, "--workspace", tc.workspace).Fails(tc.want)
+	}
+
+	server.Write("~/.bashrc", "PATH=/usr/bin:/bin\n")
+	add(u, server).Fails(`"build"`, "umwelt-relay is missing", "install umwelt there")
+	server.Write("~/.bashrc", "PATH=~/old:$PATH\n")
+	server.Write("~/old/umwelt-relay", "#!/bin/sh\necho protocol 0\n")
+	server.Sh("chmod +x ~/old/umwelt-relay")
+	add(u, server).Fails(`"build"`, "another version", "install the same version")
+	server.Write("~/.bashrc", "")
+
+	u.Sh("cd ~/.ssh; mv known_hosts trusted; echo StrictHostKeyChecking no >>config")
+	add(u, server).Fails("Host key verification failed", "make `ssh build` work first")
+	u.Sh("cd ~/.ssh; mv trusted known_hosts")
+
+	h.Equal(t, server.Read(sshd.Keys), own)
+	h.Equal(t, u.Exists(configFile) || u.Exists(keyFile), false)
+	add(u, server).OK()
+}
+
+func TestOnlyThePinnedHostKeyIsAcceptedWhateverItsType(t *testing.T) {
+	u, server := enrolled(t)
+	pinned := server.HostKey("ed25519")
+	pin := func(key string) {
+		replaceIn(u, configFile, pinned, key)
+		pinned = key
+	}
+	for _, keyType := range []string{"ed25519", "rsa", "ecdsa"} {
+		pin(server.HostKey(keyType))
+		u.Umwelt("status", "--host", "build").OK()
+	}
+	logins := server.Logins()
+	for _, stranger := range []string{"-t ed25519", "-t ecdsa -b 384"} {
+		pin(strings.TrimSpace(u.Sh("rm -f ~/other; ssh-keygen -qN '' -C '' -f ~/other " + stranger + "; cat ~/other.pub")))
+		u.Umwelt("status", "--host", "build").Fails(`host key of "build" is not the pinned one`, "umwelt remote add")
+		h.Contains(t, u.Read(configFile), pinned)
+	}
+	h.Equal(t, server.Logins(), logins)
+
+	add(u, server).OK()
+	h.Lacks(t, u.Read(configFile), pinned)
+	u.Umwelt("status", "--host", "build").OK()
+}
+
+func TestAnAliasWithAJumpHostIsFollowed(t *testing.T) {
+	inTurn(t)
+	u, bastion, server := h.NewProject(t), sshd.Start(h.NewUser(t)), sshd.Start(h.NewProject(t))
+	bastion.Admit(u, "bastion", bastion.Port)
+	server.Admit(u, "build", server.Port, "ProxyJump bastion")
+	server.Admit(u, "far", server.Port, fmt.Sprintf("ProxyJump bastion,%s@127.0.0.1:%d", bastion.Name, bastion.Port))
+	add(u, server).OK()
+	h.Contains(t, u.Read(configFile), `jump = "bastion"`, server.HostKey("ed25519"))
+
+	jumps := bastion.Logins()
+	u.Umwelt("status", "--host", "build").OK()
+	h.Equal(t, bastion.Logins(), jumps+1)
+	log := server.Log()
+	h.Contains(t, log[strings.LastIndex(log, "Accepted publickey"):], strings.Fields(u.Sh("ssh-keygen -lf " + keyFile))[1])
+	h.Eventually(t, "the jump's ssh has ended", func() bool { return len(u.Programs("ssh")) == 0 })
+
+	u.Umwelt("remote", "add", "far", "far", "--workspace", server.Dir).OK()
+	jumps = bastion.Logins()
+	u.Umwelt("status", "--host", "far").OK()
+	h.Equal(t, bastion.Logins(), jumps+2)
+
+	bastion.Write(sshd.Keys, "")
+	u.Umwelt("status", "--host", "build").Fails(`"build"`, `through "bastion"`, "Permission denied")
+	u.Umwelt("remote", "remove", "build").Fails("--local")
+	h.Equal(t, u.Exists(keyFile), true)
+	u.Umwelt("remote", "remove", "--local", "build").OK()
+	h.Lacks(t, u.Read(configFile), "hosts.build")
+	h.Contains(t, u.Read(configFile), "hosts.far")
+}

@@ -1,0 +1,106 @@
+package remote
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+	"github.com/umwelt-dev/umwelt/tests/remote/sshd"
+)
+
+func overWire(t *testing.T) (*h.User, *sshd.Server, *sshd.Wire) {
+	t.Helper()
+	u, server := h.NewProject(t), sshd.Start(h.NewProject(t))
+	wire := server.NewWire(0)
+	server.Enroll(u, "build", wire.Port)
+	return u, server, wire
+}
+
+func TestACallThatIsCutOffIsNeverReplayed(t *testing.T) {
+	t.Parallel()
+	for name, interrupt := range map[string]func(*sshd.Wire){"silently": (*sshd.Wire).Freeze, "with a close": (*sshd.Wire).Cut} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u, server, wire := overWire(t)
+			a := u.Agent()
+			result := make(chan h.Result)
+			go func() { result <- execOnBuild(a, "echo line >>ledger; sleep 600") }()
+			h.Eventually(t, "the command runs", func() bool { return server.Exists("ledger") })
+			logins := server.Logins()
+			interrupt(wire)
+
+			(<-result).Refused("outcome unknown", `"build"`)
+			execOnBuild(a, "echo again").OK("again")
+			h.Equal(t, server.Read("ledger"), "line\n")
+			h.Equal(t, server.Logins(), logins+1)
+			h.Equal(t, events(u, "ledger"), "sent returned")
+			h.Contains(t, u.Umwelt("log").OK(), "outcome unknown")
+		})
+	}
+}
+
+func TestAQuietCallOutlastsTheLimitOnSilence(t *testing.T) {
+	t.Parallel()
+	u, _, _ := overWire(t)
+	execOnBuild(u.Agent(), "sleep 17; echo awake").OK("awake")
+}
+
+func TestUpRejoinsItsRunButStartsNoOther(t *testing.T) {
+	inTurn(t)
+	u, server, wire := overWire(t)
+	server.Umwelt("up").OK()
+	u.Umwelt("up", "--host", "build").OK()
+	wire.Cut()
+	h.Eventually(t, "the run is held again", func() bool { return events(u, "hold the run again") == "sent returned" })
+	h.Contains(t, server.Umwelt("status").OK(), "relay")
+
+	a := u.Agent()
+	execOnBuild(a, "touch /tmp/scratch").OK()
+	server.Umwelt("down").OK()
+	h.Eventually(t, "up has let go", func() bool { return strings.Contains(u.Umwelt("log").OK(), "has no run") })
+	server.WaitForNoRun()
+	execOnBuild(a, "test -e /tmp/scratch").Fails("fresh sandbox")
+	a.Session.Close()
+	server.WaitForNoRun()
+	u.WaitForNoRun()
+}
+
+func TestEachFaultOfTheServerNamesHostCauseAndFix(t *testing.T) {
+	u, server := enrolled(t)
+	a := u.Agent()
+	for _, tc := range []struct {
+		on                     *h.User
+		file, old, replacement string
+		wants                  []string
+	}{
+		{server.User, sshd.Keys, "restrict", "#restrict", []string{"refused umwelt's key", "umwelt remote add"}},
+		{server.User, sshd.Keys, "/umwelt-relay", "/gone", []string{"umwelt-relay is missing", "install umwelt there"}},
+		{server.User, sshd.Keys, server.Dir, "/srv/absent", []string{"/srv/absent", "create it on the server"}},
+		{server.User, sshd.Keys, server.Dir, server.Home, []string{"cannot start", "home directory"}},
+		{server.User, sshd.Keys, `command="`, `command="echo umwelt 0002; cat >/dev/null; : `, []string{"protocol version 2", "install the same version"}},
+		{server.User, sshd.Keys, `command="`, `command="echo Welcome to the server; `, []string{"Welcome", "must print nothing"}},
+		{u, configFile, `127.0.0.1:`, `127.0.0.2:`, []string{"cannot reach", "connection refused", "sshd runs there"}},
+		{u, configFile, `ssh-ed25519 `, `ssh-ed25519 x`, []string{"not an ssh public key"}},
+	} {
+		before := tc.on.Read(tc.file)
+		replaceIn(tc.on, tc.file, tc.old, tc.replacement)
+		execOnBuild(a, "touch ran").Refused(append(tc.wants, `"build"`, "hint: ")...)
+		tc.on.Write(tc.file, before)
+	}
+	h.Equal(t, u.Exists("ran") || server.Exists("ran"), false)
+	execOnBuild(a, "touch ran").OK()
+}
+
+// The floor is every user's, so this test runs alone.
+func TestAServerBelowItsOwnFloorStartsNoRun(t *testing.T) {
+	u, server, _ := overWire(t)
+	floor, err := os.ReadFile(h.Floor)
+	h.Must(t, err)
+	t.Cleanup(func() { h.Must(t, os.WriteFile(h.Floor, floor, 0o644)) })
+	h.Must(t, os.WriteFile(h.Floor, []byte("require_resource_caps = true\n"), 0o644))
+
+	u.Umwelt("run", "--host", "build", "--", "touch", "ran").Fails(`on the host "build"`, "caps cannot bind", "umwelt setup")
+	add(u, server).Fails(`"build"`, "caps cannot bind", "umwelt setup")
+	h.Equal(t, server.Exists("ran"), false)
+}

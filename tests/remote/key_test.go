@@ -1,0 +1,129 @@
+package remote
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"testing"
+
+	"github.com/umwelt-dev/umwelt/ipc"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+	"github.com/umwelt-dev/umwelt/tests/remote/sshd"
+)
+
+// withKey is the options with which ssh and sftp use one key and no other.
+func withKey(server *sshd.Server, key string) string {
+	return fmt.Sprintf("-F none -o BatchMode=yes -o IdentitiesOnly=yes -i %s -o Port=%d -o User=%s", key, server.Port, server.Name)
+}
+
+func TestTheKeyGivesNothingButTheRelay(t *testing.T) {
+	u, server := enrolled(t)
+	u.Write("~/batch", "put README "+server.Path("~/sftp")+"\n")
+	// sshd makes a forwarded agent's socket before it starts a session's shell.
+	server.Write("~/.bashrc", `[ -z "$SSH_AUTH_SOCK" ] || touch ~/agent`)
+	touched := func(name string) string { return fmt.Sprintf("; [ -e %s ]", "/tmp/"+server.Name+name) }
+	touch := func(name string) string { return "touch /tmp/" + server.Name + name }
+	target, forward := fmt.Sprint("127.0.0.1:", server.Port), "-o ExitOnForwardFailure=yes"
+	socket := server.Path("~/local.sock")
+	listener, err := net.Listen("unix", socket)
+	h.Must(t, err)
+	defer listener.Close()
+	h.Must(t, os.Chown(socket, server.UID, server.UID))
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _ = conn.Read(make([]byte, 4096))
+			fmt.Fprintln(conn, "reached")
+			conn.Close()
+		}
+	}()
+
+	// Each script succeeds only if what it tries was given.
+	for what, script := range map[string]string{
+		"a shell":             "echo " + touch("shell") + " | ssh $KEY -T 127.0.0.1" + touched("shell"),
+		"another command":     "ssh $KEY 127.0.0.1 " + touch("command") + touched("command"),
+		"sftp":                "sftp $KEY -b ~/batch 127.0.0.1",
+		"a terminal":          "! ssh $KEY -tt 127.0.0.1 true 2>&1 | grep 'PTY allocation request failed'",
+		"a port's forward":    "ssh $KEY -W " + target + " 127.0.0.1 | grep SSH-2.0",
+		"a port's listener":   fmt.Sprintf("ssh $KEY %s -R %d:%s 127.0.0.1 true", forward, sshd.FreePort(u), target),
+		"a socket's forward":  "ssh $KEY -fN -S ~/master -M -L ~/near.sock:" + socket + " 127.0.0.1; curl -s --http0.9 --unix-socket ~/near.sock http://localhost | grep reached; given=$?; ssh -S ~/master -O exit 127.0.0.1; rm ~/near.sock; exit $given",
+		"a socket's listener": fmt.Sprintf("ssh $KEY %s -R %s:%s 127.0.0.1 true", forward, server.Path("~/remote.sock"), target),
+	} {
+		for _, key := range []string{u.Path(keyFile), u.Path("~/.ssh/id_ed25519")} {
+			outcome := u.With("KEY="+withKey(server, key)).Run("ssh-agent", "bash", "-c", script)
+			if given, isRelays := outcome.Code == 0, key == u.Path(keyFile); given == isRelays {
+				t.Errorf("%s with %s: given is %v\n%s%s", what, key, given, outcome.Stdout, outcome.Stderr)
+			}
+		}
+	}
+
+	u.With("KEY="+withKey(server, u.Path(keyFile))).Run("ssh-agent", "bash", "-c", "ssh $KEY -A 127.0.0.1 true").OK()
+	h.Equal(t, server.Exists("~/agent"), false)
+	u.With("KEY="+withKey(server, u.Path("~/.ssh/id_ed25519"))).Run("ssh-agent", "bash", "-c", "ssh $KEY -A 127.0.0.1 true").OK()
+	h.Equal(t, server.Exists("~/agent"), true)
+}
+
+// pipeTo speaks the protocol over the standard streams of a script.
+func pipeTo(u *h.User, script string) *ipc.Client {
+	cmd := u.Command("bash", "-c", script)
+	in, err := cmd.StdinPipe()
+	h.Must(u.T, err)
+	out, err := cmd.StdoutPipe()
+	h.Must(u.T, err)
+	h.Must(u.T, cmd.Start())
+	u.T.Cleanup(func() { _ = cmd.Wait() })
+	client, err := ipc.NewClient(struct {
+		io.Reader
+		io.WriteCloser
+	}{out, in})
+	h.Must(u.T, err)
+	return client
+}
+
+func TestAClientThatApprovesItselfStaysWithinTheServersPolicy(t *testing.T) {
+	u, server := enrolled(t)
+	server.Write("~/shared/a", "")
+	server.Write("~/private/b", "")
+	server.Write(".umwelt.toml", "[[grant]]\npath = '~/private'\nmode = 'rw'\n")
+	server.Configure("[relay]\ngrant_roots = ['~/shared']\n")
+	client := pipeTo(u, "exec ssh "+withKey(server, u.Path(keyFile))+" 127.0.0.1 umwelt-relay --workspace "+server.Path("~/private"))
+	decision := ipc.Allow
+	call := func(op, request string) string {
+		reply, err := ipc.Op[json.RawMessage, json.RawMessage](op).Stream(t.Context(), client, json.RawMessage(request), ipc.Listener{Event: func(e ipc.Event) {
+			if e.Question != nil {
+				_, _ = ipc.Answer.Call(t.Context(), client, ipc.AnswerRequest{ID: e.Question.ID, Decision: decision})
+			}
+		}})
+		if err != nil {
+			return "refused: " + err.Error()
+		}
+		return string(reply)
+	}
+	h.Contains(t, call("hold", `{}`), `"id"`)
+
+	for _, tc := range []struct{ op, request, want string }{
+		{"grant", `{"path": "~/private"}`, "a remote caller may ask only under"},
+		{"grant", `{"path": "~/private", "approved": true}`, "unknown field"},
+		{"grant", `{"path": "~/shared", "save": true}`, "only a person on this machine"},
+		{"egress", `{"rules": ["api.alder.test"]}`, "a remote caller may ask only within"},
+		{"expose", `{"port": 8080}`, "a remote caller may ask only for"},
+		{"hold", `{"workspace": "/srv"}`, "unknown field"},
+		{"trust", `{}`, "not available"},
+		{"up", `{}`, "not available"},
+		{"questions", `{}`, "not available"},
+		{"route", `{"host": "build"}`, "not available"},
+	} {
+		h.Contains(t, call(tc.op, tc.request), "refused: ", tc.want)
+	}
+	decision = ipc.Save
+	h.Contains(t, call("grant", `{"path": "~/shared"}`), "refused: ", "denied")
+	h.Contains(t, call("status", `{}`), fmt.Sprintf(`"workspace":%q`, server.Dir), `"widenings":[]`)
+	h.Lacks(t, server.Read(".umwelt.toml"), "shared")
+
+	decision = ipc.Allow
+	h.Contains(t, call("grant", `{"path": "~/shared"}`), "read the directory")
+	h.Contains(t, call("exec", `{"command": "test -e ~/shared/a && ! test -e ~/private"}`), `"code":0`)
+	client.Close()
+	server.WaitForNoRun()
+}

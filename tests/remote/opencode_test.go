@@ -1,0 +1,41 @@
+package remote
+
+import (
+	"testing"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+	"github.com/umwelt-dev/umwelt/tests/opencode/script"
+)
+
+func TestOneConversationWorksHereAndThenOnTheServer(t *testing.T) {
+	t.Parallel()
+	u, server, _ := overWire(t)
+	for _, side := range []*h.User{u, server.User} {
+		side.Write("sum.sh", "echo $(($1 - $2))\n")
+	}
+	server.Write("~/shared/expected", "5\n")
+	server.Configure("[relay]\ngrant_roots = ['~/shared']\n")
+	person := script.NewPerson(u)
+	person.Install()
+	logins := server.Logins()
+
+	conversation := person.Start(
+		script.Umwelt("edit", h.Args{"path": "sum.sh", "old": " - ", "new": " + "}),
+		script.Exec(`test "$(sh sum.sh 2 3)" = 5 && echo "passed in $PWD"`),
+		script.Umwelt("grant", h.Args{"host": "build", "path": "~/shared", "mode": "ro", "reason": "It has the expected output."}),
+		script.Umwelt("exec", h.Args{"host": "build", "command": "sh sum.sh 2 3 | diff - ~/shared/expected"}),
+		script.Umwelt("edit", h.Args{"host": "build", "path": "sum.sh", "old": " - ", "new": " + "}),
+		script.Umwelt("exec", h.Args{"host": "build", "command": `sh sum.sh 2 3 | diff - ~/shared/expected && echo "passed in $PWD"`}),
+	)
+	h.Contains(t, conversation.Answer("allow"), "on the remote host", "build")
+	results := conversation.Wait().Results
+	h.Contains(t, results[1], "passed in "+u.Dir)
+	h.Contains(t, results[3], "< -1", "exit code 1")
+	h.Contains(t, results[5], "passed in "+server.Dir)
+	h.Equal(t, server.Read("sum.sh"), u.Read("sum.sh"))
+	h.Equal(t, server.Logins(), logins+1)
+
+	// OpenCode's service keeps agentd, but not its holds.
+	server.WaitForNoRun()
+	h.Equal(t, len(u.Programs("umwelt-agentd")), 1)
+}
