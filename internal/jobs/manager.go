@@ -4,7 +4,9 @@ package jobs
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,7 +25,7 @@ var unattended = map[string]string{
 type Manager struct {
 	workspace    string
 	env, userEnv map[string]string
-	batchEnv     spawn.Env // for commands without a terminal
+	batchEnv     spawn.Env // for the shells of Exec
 	shellPath    string    // empty if the image has no shell
 
 	reaper *reaper
@@ -39,7 +41,7 @@ type Manager struct {
 
 // New starts reaping. A command's environment is env, overridden by userEnv.
 func New(workspace string, env, userEnv map[string]string) (*Manager, error) {
-	batchEnv, err := spawn.Closed.Env(env, unattended, userEnv)
+	batchEnv, err := spawn.Closed.Env(env, unattended, userEnv, awaitCommand)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +70,9 @@ func (m *Manager) workingDir(dir string) (string, error) {
 	} else if !filepath.IsAbs(dir) {
 		dir = filepath.Join(m.workspace, dir)
 	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	if info, err := os.Stat(dir); errors.Is(err, fs.ErrPermission) {
+		return "", fmt.Errorf("cannot start in %.200q: a directory above it may not be entered\nhint: start in / instead, and mend its mode with chmod", dir)
+	} else if err != nil || !info.IsDir() {
 		return "", fmt.Errorf("cannot start in %.200q: the sandbox has no such directory\nhint: relative paths start at the workspace, %s", dir, m.workspace)
 	}
 	return dir, nil

@@ -28,7 +28,8 @@ type shell struct {
 	sent   atomic.Bool // all of the script is in the pipe
 }
 
-const awaitCommand = `. /dev/fd/3; exec 3<&-; eval "$_umwelt"`
+// What the shell does first is kept out of `ps` too, in a variable.
+var awaitCommand = map[string]string{"_0": `unset _0; . /dev/fd/3; exec 3<&-; eval "$_umwelt"`}
 
 var errNoShell = errors.New("the image has neither bash nor sh on its PATH\nhint: the file tools still work; to run commands, choose an image with a shell")
 
@@ -45,7 +46,7 @@ func (m *Manager) startShell() (*shell, error) {
 	if err == nil {
 		s.family, err = m.reaper.start(spawn.Child{
 			Program:     m.shellPath,
-			Argv:        []string{m.shellName(), "-c", awaitCommand},
+			Argv:        []string{m.shellName(), "-c", `eval "$_0"`},
 			Env:         m.batchEnv,
 			Dir:         "/", // so that a waiting shell holds no mount busy
 			Descriptors: []uintptr{p.childs[0], p.childs[1], p.childs[1], p.childs[2]},

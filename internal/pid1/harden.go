@@ -53,10 +53,11 @@ func harden() error {
 // an idle one.
 func reserveThreads() {
 	const (
+		minProcs = 2 // a fork takes up one for as long as its child is stopped
 		maxProcs = 4
 		others   = 6 // the reaper, the forker, the poller, and some to spare
 	)
-	procs := min(maxProcs, runtime.GOMAXPROCS(0))
+	procs := min(maxProcs, max(minProcs, runtime.GOMAXPROCS(0)))
 	runtime.GOMAXPROCS(procs)
 
 	threads := procs + files.MaxThreads + others

@@ -25,7 +25,7 @@ func TestNoDaemonKeepsTheHarnessesEnvironment(t *testing.T) {
 		Lacks(t, p.Command+": "+string(environ), "canary")
 	}
 	for _, program := range []string{"umwelt-agentd", "umwelt-sandboxd"} {
-		environ := fmt.Sprintf("/proc/%d/environ", u.Programs(program)[0])
+		environ := fmt.Sprintf("/proc/%d/environ", only(u, program))
 		Contains(t, u.Read(environ), "HOME="+u.Home)
 		u.Run("cat", environ).Fails("Permission denied")
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -50,7 +49,7 @@ func TestUpHoldsARunUntilDown(t *testing.T) {
 		inside(same, "test -e /tmp/mark").OK()
 	}
 	u.Run("-u", "XDG_RUNTIME_DIR", "umwelt", "run", "test", "-e", "/tmp/mark").OK()
-	Equal(t, len(u.Programs("umwelt-sandboxd")), 1)
+	only(u, "umwelt-sandboxd")
 
 	other := u.Repository("~/code/other")
 	other.Umwelt("up").OK()
@@ -72,6 +71,20 @@ func TestUpHoldsARunUntilDown(t *testing.T) {
 	Equal(t, waiting.code(), 125)
 	u.WaitForNoRun()
 	Equal(t, u.Sh(`find "$XDG_RUNTIME_DIR/umwelt" -name 'run-*'`), "")
+}
+
+func TestARestartedRunPassesToTheAgentThatHeldTheOld(t *testing.T) {
+	parallel(t)
+	u := NewProject(t)
+	a := u.Agent()
+	a.Call("status", nil).OK(u.Dir, "closed")
+	a.Exec("touch /tmp/mark").OK()
+	u.Umwelt("restart").OK()
+	run := status(u).Run.ID
+	a.Exec("test ! -e /tmp/mark").OK("fresh sandbox")
+	a.Call("status", nil).OK(run, "held by 1 agent")
+	a.Session.Close()
+	u.WaitForNoRun()
 }
 
 func TestClientsThatArriveAsARunEndsAllGetOne(t *testing.T) {
@@ -112,10 +125,9 @@ func TestTheNextCallRecoversFromAKilledProcess(t *testing.T) {
 	parallel(t)
 	u := NewProject(t)
 	a := u.Agent()
-	// kill passes over the copies that init makes of itself as it forks.
 	kill := func(program string) {
 		t.Helper()
-		Must(t, syscall.Kill(slices.Min(u.Programs(program)), syscall.SIGKILL))
+		Must(t, syscall.Kill(only(u, program), syscall.SIGKILL))
 	}
 
 	for _, program := range []string{"umwelt-sandboxd", "umwelt-init"} {
@@ -148,14 +160,14 @@ func TestADaemonKilledAsItStartsARunLeavesNothing(t *testing.T) {
 	u := NewProject(t)
 	for _, stage := range []string{"system service", "conmon"} {
 		waiting := start(u, "umwelt", "run", "cat")
-		Eventually(t, stage+" has started", func() bool { return len(u.Processes(stage)) > 0 })
-		Must(t, syscall.Kill(slices.Min(u.Programs("umwelt-sandboxd")), syscall.SIGKILL))
+		Eventually(t, stage+" has started", func() bool { return len(u.Processes(stage))+len(u.Programs("umwelt-init")) > 0 })
+		Must(t, syscall.Kill(only(u, "umwelt-sandboxd"), syscall.SIGKILL))
 		// The client starts again, unless its command had been sent.
 		waiting.in.Close()
 		if code := waiting.code(); code != 0 {
 			Contains(t, waiting.stderr.String(), "outcome unknown")
 		}
-		Eventually(t, "podman has gone", func() bool { return len(u.Processes("system service"))+len(u.Programs("umwelt-init")) == 0 })
+		Eventually(t, "all of the run has gone", func() bool { return len(u.Processes("umwelt")) == 0 })
 	}
 	inside(u, "true").OK()
 	u.WaitForNoRun()

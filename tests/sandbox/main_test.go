@@ -87,6 +87,18 @@ func count(u *User, command string) (n int) {
 	return n
 }
 
+// only returns the one process that runs a program. There are two for a moment
+// whenever it forks.
+func only(u *User, program string) int {
+	u.T.Helper()
+	var pids []int
+	Eventually(u.T, "there is one "+program, func() bool {
+		pids = u.Programs(program)
+		return len(pids) == 1
+	})
+	return pids[0]
+}
+
 // A child is a program on the host that a test talks to.
 type child struct {
 	t testing.TB

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -130,7 +131,7 @@ func TestWhatACommandLeavesRunningBecomesAJob(t *testing.T) {
 	// A command's text is in no argument list, so it cannot match itself.
 	job := background(a, "./ticker.sh")
 	a.Call("job", Args{"action": "output", "id": job, "offset": 0, "wait_s": 60}).OK("tick 1")
-	a.Exec("echo stopping the ticker; pkill -f ticker; echo survived").OK("survived")
+	a.Exec("echo stopping the ticker; pkill -f 'ticker|dev|exec'; echo survived").OK("survived")
 	Equal(t, a.Call("job", Args{"action": "output", "id": job, "wait_s": 60}).ExitCode, 143)
 }
 
@@ -160,4 +161,17 @@ func TestJobsAreBounded(t *testing.T) {
 	awaitProcesses(u, "sleep 2000", 0)
 	a.Call("job", Args{"action": "kill", "id": last}).OK()
 	background(a, "true")
+}
+
+func TestAJobThatStopsEveryProcessDoesNotStopInit(t *testing.T) {
+	parallel(t)
+	a := NewProject(t).Agent()
+	job := background(a, "while :; do kill -STOP -1; done")
+	// Sooner or later it catches a shell that init has forked and is waiting for.
+	// The input makes init collect garbage meanwhile.
+	for range 30 {
+		a.Call("exec", Args{"command": "sleep 1000", "stdin": strings.Repeat("x", 256<<10), "timeout_s": 0.01}).Fails("timed out")
+	}
+	a.Call("job", Args{"action": "kill", "id": job}).OK("killed")
+	a.Exec("true").OK()
 }
