@@ -59,6 +59,10 @@ func ParseRule(text string) (Rule, error) {
 
 var errUserInfo = errors.New("a rule takes no user name or password")
 
+// commonMethods are never taken for hosts. Split in two, "GET example.com"
+// would be two rules, of which the second allows every method.
+var commonMethods = []string{"delete", "get", "head", "options", "patch", "post", "put"}
+
 func parseRule(text string) (r Rule, err error) {
 	words := strings.Fields(text)
 	if len(words) == 0 {
@@ -91,6 +95,8 @@ func parseRule(text string) (r Rule, err error) {
 	switch {
 	case r.scheme != HTTPS && r.scheme != HTTP && r.scheme != TCP:
 		return r, errors.New("the scheme must be https, http or tcp")
+	case slices.Contains(commonMethods, r.place.host):
+		return r, errors.New("a method needs a host after it; in a shell, put the whole rule in quotes")
 	case r.place.port == 0:
 		return r, errors.New("a tcp:// rule needs a port")
 	case r.scheme == TCP && (r.methods != "" || r.path != ""):

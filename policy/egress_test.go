@@ -57,7 +57,7 @@ func TestMalformedRuleIsQuotedWithItsFault(t *testing.T) {
 		"10.0.0.1": "by name", "0x7f000001": "by name", "[::1]:80": "by name", "a.test:0": "port", "a.test:65536": "port",
 		"ftp://a.test": "scheme", "tcp://a.test": "needs a port", "tcp://a.test:22/x": "no method or path",
 		"a.test b.test": "methods", "GET HEAD a.test": "commas", "a.test/%zz": "hex", "a.test/**": "final /*",
-		"a.test/x/%2e%2e%2fy": "..", "/x": "missing",
+		"a.test/x/%2e%2e%2fy": "..", "/x": "missing", "GET": "in quotes",
 	} {
 		_, err := policy.ParseRule(text)
 		if err == nil {
