@@ -3,6 +3,7 @@ package egress
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,8 @@ import (
 // MaxBlocked bounds the list of what was blocked. The oldest makes room. The
 // egress log has them all.
 const MaxBlocked = 100
+
+const maxPathShown = 200
 
 // Mark is a moment in a run. The zero Mark is its start.
 type Mark uint64
@@ -55,6 +58,7 @@ func (g *Gateway) Blocked(since Mark) (blocked []ipc.Blocked) {
 }
 
 func (l *blockedList) add(b ipc.Blocked, lacking *policy.EgressRequest) {
+	b.Reason = strings.ReplaceAll(b.Reason, "\nhint: ", "; ") // it is shown as one line
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	same := func(item blockedItem) bool {
@@ -93,5 +97,8 @@ func describe(e ipc.EgressEntry) string {
 	if e.Method != "" {
 		text = e.Method + " " + text
 	}
-	return fmt.Sprintf("%s%.200s", text, e.Path)
+	if len(e.Path) > maxPathShown {
+		return text + e.Path[:maxPathShown] + "…" // by which redaction knows of the cut
+	}
+	return text + e.Path
 }

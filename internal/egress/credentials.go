@@ -67,7 +67,7 @@ type token struct {
 // that nothing changed.
 func (g *Gateway) Activate(c Credential) error {
 	if err := c.check(); err != nil {
-		return fmt.Errorf("the credential %.128q cannot be used: %w\nhint: correct it in ~/.config/umwelt/config.toml", c.Name, err)
+		return fmt.Errorf("%w\nhint: correct it in ~/.config/umwelt/config.toml", err)
 	}
 	c.Audience, c.Secret = slices.Clone(c.Audience), slices.Clone(c.Secret)
 	return g.change(func() error {

@@ -13,6 +13,7 @@ import (
 func forms(secret string) []string {
 	all := []string{
 		secret,
+		lowerASCII(secret), // in a host name
 		url.QueryEscape(secret),
 		url.PathEscape(secret),
 		url.User(secret).String(),
@@ -33,6 +34,17 @@ func forms(secret string) []string {
 		all = append(all, base64Core(base64.RawStdEncoding, secret, lead), base64Core(base64.RawURLEncoding, secret, lead))
 	}
 	return all
+}
+
+// lowerASCII, unlike strings.ToLower, keeps the length.
+func lowerASCII(secret string) string {
+	lower := []byte(secret)
+	for i, c := range lower {
+		if 'A' <= c && c <= 'Z' {
+			lower[i] += 'a' - 'A'
+		}
+	}
+	return string(lower)
 }
 
 // base64Core returns the characters that the secret alone decides when it

@@ -2,6 +2,7 @@ package sandboxd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,7 +19,7 @@ import (
 type credentials struct {
 	mu     sync.Mutex
 	active map[string]activeCredential
-	// faults says why a secret could not be read when last tried.
+	// faults says why a credential could not be used when last tried.
 	faults    map[string]string
 	leases    map[ipc.Lease]func()
 	lastLease ipc.Lease
@@ -48,18 +49,52 @@ func (r *run) readSecret(ctx context.Context, name string, c policy.Credential) 
 		}
 	}
 	value, err := source.Read(ctx, finder)
-	if err == nil {
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx) // which is no fault of the credential's
+	} else if err == nil {
 		err = r.d.secrets.Add(name, value)
 	}
+	return value, r.credentials.setFault(name, err)
+}
 
-	r.credentials.mu.Lock()
-	defer r.credentials.mu.Unlock()
-	delete(r.credentials.faults, name)
-	if err != nil {
-		r.credentials.faults[name] = cause(err)
-		return "", fmt.Errorf("the credential %q is disabled: %w", name, err)
+// setFault records why a credential cannot be used, or with nil that it can.
+func (cs *credentials) setFault(name string, err error) error {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	delete(cs.faults, name)
+	if err == nil {
+		return nil
 	}
-	return value, nil
+	cs.faults[name] = cause(err)
+	return fmt.Errorf("the credential %q is disabled: %w", name, err)
+}
+
+// awaitSecret needs wall.moving, and lets go of it meanwhile: a command that
+// waits for the person must not hold up a revocation, or the end of a ttl.
+func (r *run) awaitSecret(ctx context.Context, name string, c policy.Credential) (string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.ctx, cancel)()
+
+	r.wall.moving.Unlock()
+	value, err := r.readSecret(ctx, name, c)
+	r.wall.moving.Lock()
+	if r.ctx.Err() != nil {
+		return "", errors.New("the run has ended\nhint: ask again")
+	}
+	if err != nil && ctx.Err() == nil {
+		r.suspend(name)
+	}
+	return value, err
+}
+
+// suspend needs wall.moving. If the credential is active, it is out of use
+// until its secret can be read again.
+func (r *run) suspend(name string) {
+	if active, ok := r.credentials.forget(name); ok {
+		r.gateway.Deactivate(name)
+		r.keepFresh(name, active, "")
+	}
 }
 
 // learnSecrets reads the secrets that are in files, so that a copy in the
@@ -88,31 +123,38 @@ func (cs *credentials) audiencesWith(name string, c policy.Credential) (policy.R
 	return audiences, nil
 }
 
+// useSecret hands a secret to the gateway.
+func (r *run) useSecret(name string, c policy.Credential, value string) error {
+	return r.credentials.setFault(name, r.gateway.Activate(egress.Credential{
+		Name: name, Audience: c.Allow, Header: c.Header, Prefix: c.Prefix, TTL: time.Duration(c.TTL),
+		RequestsPerMinute: c.RequestsPerMinute, MaxRequest: int64(c.MaxRequest), Secret: []byte(value),
+	}))
+}
+
 // activate needs wall.moving.
-func (r *run) activate(ctx context.Context, w *widening, c policy.Credential) error {
+func (r *run) activate(w *widening, c policy.Credential, value string) error {
 	name := w.Credential
-	use := func(value string) error {
-		return r.gateway.Activate(egress.Credential{
-			Name: name, Audience: c.Allow, Header: c.Header, Prefix: c.Prefix, TTL: time.Duration(c.TTL),
-			RequestsPerMinute: c.RequestsPerMinute, MaxRequest: int64(c.MaxRequest), Secret: []byte(value),
-		})
-	}
-	value, err := r.readSecret(ctx, name, c)
-	if err == nil {
-		err = use(value)
-	}
-	if err != nil {
+	if err := r.useSecret(name, c, value); err != nil {
+		r.suspend(name)
 		return err
 	}
 	r.credentials.forget(name)
+	r.keepFresh(name, c, value)
+	w.say(fmt.Sprintf("commands started from now on find a token for it in $%s; the gateway swaps that for the secret in the %s header", c.Env, c.Header))
+	w.release = func() { r.credentials.forget(name) }
+	return nil
+}
 
+// keepFresh lists a credential as active, and reads its secret again from time
+// to time. current is the one in use, if any.
+func (r *run) keepFresh(name string, c policy.Credential, current string) {
 	refreshing, cancel := context.WithCancel(r.ctx)
 	var refresher sync.WaitGroup
 	refresher.Go(func() {
 		read := func(ctx context.Context) (string, error) { return r.readSecret(ctx, name, c) }
-		secret.Refresh(refreshing, value, read, func(value string, err error) {
+		secret.Refresh(refreshing, current, read, func(value string, err error) {
 			if err == nil {
-				err = use(value)
+				err = r.useSecret(name, c, value)
 			}
 			if err != nil {
 				r.gateway.Deactivate(name)
@@ -120,8 +162,6 @@ func (r *run) activate(ctx context.Context, w *widening, c policy.Credential) er
 			}
 		})
 	})
-	w.say(fmt.Sprintf("commands started from now on find a token for it in $%s; the gateway swaps that for the secret in the %s header", c.Env, c.Header))
-	w.release = func() { r.credentials.forget(name) }
 
 	r.credentials.mu.Lock()
 	defer r.credentials.mu.Unlock()
@@ -129,11 +169,10 @@ func (r *run) activate(ctx context.Context, w *widening, c policy.Credential) er
 		cancel()
 		refresher.Wait()
 	}}
-	return nil
 }
 
-// forget stops refreshing a credential.
-func (cs *credentials) forget(name string) {
+// forget stops refreshing a credential, and returns it if it was active.
+func (cs *credentials) forget(name string) (policy.Credential, bool) {
 	cs.mu.Lock()
 	active, ok := cs.active[name]
 	delete(cs.active, name)
@@ -141,6 +180,7 @@ func (cs *credentials) forget(name string) {
 	if ok {
 		active.stop()
 	}
+	return active.Credential, ok
 }
 
 // deactivateIfUnused needs wall.moving.

@@ -68,16 +68,20 @@ func (r *run) openEgress(ctx context.Context, ca trust.CA) error {
 }
 
 func (r *run) logEgress(entries []ipc.EgressEntry) error {
-	for i := range entries {
-		entries[i].Host, entries[i].Path = r.d.secrets.String(entries[i].Host), r.d.secrets.String(entries[i].Path)
+	redacted := r.d.secrets.String
+	for i, e := range entries {
+		entries[i].Method, entries[i].Host, entries[i].Path = redacted(e.Method), redacted(e.Host), redacted(e.Path)
 	}
 	return logs.EgressIn(r.d.project.StateDir()).Record(r.ID, entries)
 }
 
 func (r *run) blockedSince(mark egress.Mark) []ipc.Blocked {
 	blocked := r.gateway.Blocked(mark)
-	for i, b := range blocked {
-		blocked[i].Request, blocked[i].Rule = r.d.secrets.String(b.Request), r.d.secrets.String(b.Rule)
+	for i := range blocked {
+		b := &blocked[i]
+		for _, field := range []*string{&b.Request, &b.Reason, &b.Rule, &b.Private} {
+			*field = r.d.redactText(*field)
+		}
 	}
 	return blocked
 }
@@ -153,12 +157,19 @@ func (r *run) rules() (rules policy.Rules) {
 	return rules
 }
 
-func (r *run) applyEgress(ctx context.Context, w *widening, rules policy.Rules, credential policy.Credential) error {
+func (r *run) applyEgress(ctx context.Context, w *widening, rules policy.Rules, credential policy.Credential) (err error) {
+	var secret string
+	if w.Credential != "" {
+		if secret, err = r.awaitSecret(ctx, w.Credential, credential); err != nil {
+			return err
+		}
+	}
+	// After the wait, in which the wall may have moved.
 	if err := r.checkCombined(rules, w.Credential, credential); err != nil {
 		return err
 	}
 	if w.Credential != "" {
-		if err := r.activate(ctx, w, credential); err != nil {
+		if err := r.activate(w, credential, secret); err != nil {
 			return err
 		}
 	}
@@ -167,8 +178,7 @@ func (r *run) applyEgress(ctx context.Context, w *widening, rules policy.Rules, 
 		r.deactivateIfUnused(w.Credential)
 		return nil, r.gateway.SetRules(r.rules())
 	}
-	err := r.gateway.SetRules(slices.Concat(r.rules(), rules))
-	if err != nil {
+	if err = r.gateway.SetRules(slices.Concat(r.rules(), rules)); err != nil {
 		r.deactivateIfUnused(w.Credential)
 	}
 	return err
