@@ -45,7 +45,7 @@ func walls(c *cast, srv *server, canary string) {
 	h.Lacks(c.t, found.Text, canary)
 
 	c.scene("Nor is the network, not even a server on the host's loopback")
-	c.exec("ls /sys/class/net; curl -sSk https://" + srv.loopback).Fails("lo\n", "(7)")
+	c.exec("ls /sys/class/net; curl -sSk https://"+srv.loopback).Fails("lo\n", "(7)")
 	h.Equal(c.t, srv.requests.Load(), 0)
 
 	c.scene("Files that the host would execute are read-only")

@@ -19,7 +19,6 @@ import (
 // the program.
 func Standalone(body func(t testing.TB)) bool {
 	interrupted, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
 	ctx, cancel := context.WithCancel(interrupted)
 	t := &standalone{ctx: ctx}
 	untilFatal(func() { body(t) })
@@ -30,6 +29,7 @@ func Standalone(body func(t testing.TB)) bool {
 	if interrupted.Err() != nil {
 		os.Exit(1)
 	}
+	stop()
 	return !t.failed.Load()
 }
 
