@@ -55,12 +55,8 @@ func (h Hosts) authorize(ctx context.Context, req Request, publicKey string) (st
 	return lineStart + relay + end, trusted, nil
 }
 
-func (h Hosts) deauthorize(ctx context.Context, name, destination string) error {
-	key, err := h.key(name)
-	if err != nil {
-		return err
-	}
-	out, _, err := h.login(ctx, destination, serverScript+"remove_line "+quote(key.public)+"\nsay removed yes\n")
+func (h Hosts) deauthorize(ctx context.Context, added note) error {
+	out, _, err := h.login(ctx, added.Destination, serverScript+"remove_line "+quote(added.PublicKey)+"\nsay removed yes\n")
 	if err == nil && report(out, "removed") == "" {
 		err = errors.New("the server did not run the removal")
 	}

@@ -87,7 +87,7 @@ func (h Hosts) Add(ctx context.Context, req Request) (Added, error) {
 	}
 	// From here on, whatever fails, remove can take the line back.
 	server.Key = key.private
-	if err := h.keep(server.Name, key, note{req.Destination, req.Workspace, earlier.Installed || !req.Print}); err != nil {
+	if err := h.keep(server.Name, key, note{req.Destination, req.Workspace, key.public, earlier.Installed || !req.Print}); err != nil {
 		return Added{}, err
 	}
 	if err := h.pin(ctx, server, trusted, !req.Print); err != nil {
@@ -178,7 +178,7 @@ func (h Hosts) Remove(ctx context.Context, name string, localOnly bool) (onServe
 		return false, err
 	}
 	if onServer = added.Installed && !localOnly; onServer {
-		if err := h.deauthorize(ctx, name, added.Destination); err != nil {
+		if err := h.deauthorize(ctx, added); err != nil {
 			return false, fmt.Errorf("cannot remove the host %q: %w\nhint: if the server is gone, `umwelt remote remove --local %[1]s` forgets it here", name, err)
 		}
 	}

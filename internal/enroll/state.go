@@ -22,6 +22,8 @@ import (
 type note struct {
 	Destination string `json:"destination"`
 	Workspace   string `json:"workspace"`
+	// PublicKey finds the line again, whatever becomes of the key's file.
+	PublicKey string `json:"public_key"`
 	// Installed is set if umwelt, and not the person, put the line on the server.
 	Installed bool `json:"installed"`
 }
@@ -54,6 +56,10 @@ func (h Hosts) note(name string) (n note, err error) {
 		return n, nil
 	} else if err == nil {
 		err = json.Unmarshal(data, &n)
+	}
+	if err == nil {
+		// Every line that holds this text is taken off the server.
+		_, _, _, _, err = ssh.ParseAuthorizedKey([]byte(n.PublicKey))
 	}
 	if err != nil {
 		return n, damaged(h.noteFile(name), err)

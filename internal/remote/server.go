@@ -51,6 +51,12 @@ func Lookup(dirs project.Dirs, name string) (Server, error) {
 	return Server{Name: name, Remote: user.Hosts[name], Key: string(key)}, err
 }
 
+// Removed reports whether the host's key has been deleted.
+func (s Server) Removed(dirs project.Dirs) bool {
+	_, err := os.Stat(KeyFile(dirs, s.Name))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // address has a port, even if the user gave none.
 func (s Server) address() string {
 	if _, _, err := net.SplitHostPort(s.Address); err != nil {

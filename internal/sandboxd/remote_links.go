@@ -113,12 +113,16 @@ func (ls *links) dropAll() {
 func (d *daemon) openLink(ctx context.Context, l *link) error {
 	l.dial.Do(func() {
 		go func() {
-			defer l.close()
-			l.client, l.fault = d.dial(l)
-			close(l.opened)
-			if l.fault == nil {
-				<-l.client.Done()
+			// A link that failed is closed before anyone hears of it, so that
+			// their next call tries afresh.
+			if l.client, l.fault = d.dial(l); l.fault != nil {
+				l.close()
+				close(l.opened)
+				return
 			}
+			close(l.opened)
+			d.watchLink(l)
+			l.close()
 		}()
 	})
 	select {
@@ -126,6 +130,19 @@ func (d *daemon) openLink(ctx context.Context, l *link) error {
 		return l.fault
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	}
+}
+
+// watchLink returns when the connection has ended, or the user has removed its
+// host. sshd would let a connection outlast the line that admitted it.
+func (d *daemon) watchLink(l *link) {
+	const pause = time.Second
+	for !l.server.Removed(d.project.Dirs) {
+		select {
+		case <-l.client.Done():
+			return
+		case <-time.After(pause):
+		}
 	}
 }
 
@@ -141,7 +158,11 @@ func (d *daemon) dial(l *link) (*ipc.Client, error) {
 			}
 		}
 	}
-	return l.server.Dial(l.ctx, config.Finder)
+	client, err := l.server.Dial(l.ctx, config.Finder)
+	if err != nil {
+		return nil, errors.New(d.secrets.String(err.Error()))
+	}
+	return client, nil
 }
 
 // learnFileSecrets does for redaction what the start of a run does, since

@@ -82,9 +82,9 @@ func TestEveryToolActsOnTheServerOverOneConnection(t *testing.T) {
 
 	u.Umwelt("remote", "remove", "build").OK()
 	execOnBuild(a, "true").Refused(`there is no host "build"`)
+	server.WaitForNoRun()
 	a.Session.Close()
 	other.Session.Close()
-	server.WaitForNoRun()
 	u.WaitForNoRun()
 }
 

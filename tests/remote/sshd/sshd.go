@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 
 	h "github.com/umwelt-dev/umwelt/tests/harness"
@@ -25,19 +24,19 @@ type Server struct {
 const Keys = "~/.ssh/authorized_keys"
 
 // Start serves u, with u's PATH and a host key of each type, until the test
-// ends. settings are more lines for sshd_config.
-func Start(u *h.User, settings ...string) *Server {
+// ends.
+func Start(u *h.User) *Server {
 	t := u.T
 	t.Helper()
 	s := &Server{User: u, Port: FreePort(u), dir: "/run/sshd-" + u.Name}
 	h.Root(t, fmt.Sprintf(`mkdir -p /run/sshd %[1]s; cd %[1]s
 		ssh-keygen -qN '' -t ed25519 -f ed25519; ssh-keygen -qN '' -t ecdsa -f ecdsa; ssh-keygen -qN '' -t rsa -b 1024 -f rsa`, s.dir))
-	config := slices.Concat(settings, []string{
+	config := []string{
 		fmt.Sprintf("ListenAddress 127.0.0.1:%d", s.Port), "PidFile none", "AllowUsers " + u.Name,
 		"HostKey " + s.dir + "/ed25519", "HostKey " + s.dir + "/ecdsa", "HostKey " + s.dir + "/rsa",
 		"PasswordAuthentication no", "KbdInteractiveAuthentication no", "Subsystem sftp internal-sftp",
 		"SetEnv " + strings.TrimSpace(u.Sh(`echo "PATH=$PATH"`)),
-	})
+	}
 	h.Must(t, os.WriteFile(s.dir+"/config", []byte(strings.Join(config, "\n")+"\n"), 0o600))
 	cmd := exec.CommandContext(t.Context(), "/usr/sbin/sshd", "-D", "-f", s.dir+"/config", "-E", s.dir+"/log")
 	cmd.Stderr = os.Stderr
@@ -69,7 +68,7 @@ func (s *Server) HostKey(keyType string) string {
 	return strings.Join(strings.Fields(s.Read(s.dir + "/" + keyType + ".pub"))[:2], " ")
 }
 
-// Admit lets a person log in with `ssh ALIAS`, through port, which is the
+// Admit lets the one person log in with `ssh ALIAS`, through port, which is the
 // server's own or a [Wire]'s. settings are more lines for their ssh_config.
 // Their key's line is left with no newline after it, as an editor may leave it.
 func (s *Server) Admit(person *h.User, alias string, port int, settings ...string) {
@@ -79,7 +78,9 @@ func (s *Server) Admit(person *h.User, alias string, port int, settings ...strin
 		echo '[127.0.0.1]:%[1]d %[2]s' >>known_hosts; ssh-keygen -qHf known_hosts >/dev/null 2>&1
 		printf '%%s\n' 'Host %[3]s' 'HostName 127.0.0.1' 'Port %[1]d' 'User %[4]s' '%[5]s' >>config`,
 		port, s.HostKey("ed25519"), alias, s.Name, strings.Join(settings, "\n")))
-	s.Write(Keys, strings.TrimSpace(person.Read("~/.ssh/id_ed25519.pub")))
+	if !s.Exists(Keys) {
+		s.Write(Keys, strings.TrimSpace(person.Read("~/.ssh/id_ed25519.pub")))
+	}
 }
 
 // Enroll admits a person, and has them add the server as the host name.
