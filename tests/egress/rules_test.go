@@ -2,6 +2,8 @@ package egress
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 	"syscall"
@@ -198,4 +200,26 @@ func TestAnUpstreamNeedsTheUsersPrivateEntryAndCA(t *testing.T) {
 	fetch(private+`ca_files = ["~/absent.pem"]`).Fails("egress.ca_files", "absent.pem")
 	harness.Equal(t, s.Count(), 0)
 	fetch(private + `ca_files = ["` + upstream.CAFile + `"]`).OK()
+}
+
+func TestTheUsersProxyCarriesOnlyWhatIsAllowed(t *testing.T) {
+	t.Parallel()
+	s := upstream.New(t, upstream.Hello)
+	proxy := upstream.New(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		server, err := net.Dial("tcp", s.Addr+":443")
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		client, _, _ := http.NewResponseController(w).Hijack()
+		defer client.Close()
+		fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(client, server) }()
+		_, _ = io.Copy(server, client)
+	}))
+	agent := project(t, "allow = [%q]\nproxy = \"http://%s\"", s.Name, proxy.Name).Agent()
+	curl(agent, "http://"+proxy.Name).OK("status 403")
+	curl(agent, s.URL).OK("status 200")
+	harness.Equal(t, proxy.Count(), 1)
+	harness.Equal(t, proxy.Requests()[0].Target, s.Name+":443")
 }

@@ -1,0 +1,77 @@
+package egress
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/umwelt-dev/umwelt/internal/redact"
+	"github.com/umwelt-dev/umwelt/tests/harness"
+	"github.com/umwelt-dev/umwelt/tests/upstream"
+)
+
+func TestABadSecretDisablesOnlyItsCredential(t *testing.T) {
+	t.Parallel()
+	secret := canary()
+	s := upstream.New(t, upstream.Demanding(secret, upstream.Hello))
+	u := project(t, "")
+	allow := fmt.Sprintf("\nallow = [%q]", s.Name)
+	credential(u, "good", "\uFEFF"+secret+"\r", s.Name, "")
+	credential(u, "empty", "", s.Name, "")
+	credential(u, "broken", "half-"+secret+"\nof-it", s.Name, "")
+	credential(u, "short", "abc", s.Name, "")
+	credential(u, "plain", canary(), "http://"+s.Name, "")
+	define(u, "missing", `file = "~/.secrets/absent"`+allow)
+	define(u, "failing", `command = ["sh", "-c", "cat ~/.secrets/good; cat ~/.secrets/good >&2; exit 3"]`+allow)
+	faults := map[string]string{
+		"empty": "is empty", "broken": "line break", "short": "too short", "plain": "https",
+		"missing": "no such file", "failing": "exit status 3",
+	}
+	accept(u, `credentials = ["empty", "broken", "short", "plain", "missing", "failing", "good"]`)
+	agent, _ := u.AgentAndPerson()
+
+	first := curl(agent, bearer("$GOOD")+s.URL).OK("status 200").Text
+	offers := status(u).Credentials
+	harness.Equal(t, len(offers), len(faults)+1)
+	for _, offer := range offers {
+		harness.Equal(t, offer.Active, offer.Name == "good")
+		if !offer.Active {
+			harness.Contains(t, first, faults[offer.Name], `the credential "`+offer.Name+`" is disabled`)
+			harness.Contains(t, offer.Fault, faults[offer.Name])
+			agent.Exec(`echo "[$` + offer.Env + `]"`).OK("[]")
+		}
+	}
+	harness.Lacks(t, first+u.Umwelt("log", "--json").OK(), secret, redact.Marker)
+
+	u.Umwelt("egress", "--credential", "empty").Fails("is empty", "hint: ")
+	u.Write("~/.secrets/empty", secret)
+	u.Umwelt("egress", "--credential", "empty").OK()
+	curl(agent, bearer("$EMPTY")+s.URL).OK("status 200")
+
+	// Once it is called disabled, the secret that it had is not used any more.
+	u.Write("~/.secrets/empty", "")
+	u.Umwelt("egress", "--credential", "empty", s.Name).Fails("is disabled")
+	curl(agent, bearer("$EMPTY")+s.URL).OK("status 401")
+	u.Write("~/.secrets/empty", secret)
+	u.Umwelt("egress", "--credential", "empty", s.Name).OK()
+	curl(agent, bearer("$EMPTY")+s.URL).OK("status 200")
+}
+
+func TestAHangingCommandHoldsUpNothingElse(t *testing.T) {
+	t.Parallel()
+	s := upstream.New(t, upstream.Hello)
+	u := project(t, "")
+	define(u, "hanging", fmt.Sprintf("command = [\"sleep\", \"601\"]\nallow = [%q]", s.Name))
+	agent, _ := u.AgentAndPerson()
+	id := ask(agent, s.Name).OK().ID
+	hanging := func() bool { return len(u.Processes("sleep 601")) > 0 }
+
+	asked := make(chan harness.Outcome, 1)
+	go func() { asked <- u.Umwelt("egress", "--credential", "hanging") }()
+	harness.Eventually(t, "the command runs", hanging)
+	agent.Call("revoke", harness.Args{"id": id}).OK()
+	curl(agent, s.URL).OK("status 403")
+	harness.Equal(t, hanging(), true)
+
+	(<-asked).Fails(`"hanging" is disabled`, "did not finish in time")
+	harness.Equal(t, hanging(), false)
+}
