@@ -84,6 +84,9 @@ func (p Paths) checkGrant(path string, mode Mode) error {
 	if slashed := path + "/"; strings.Contains(slashed, "/.git/hooks/") || strings.Contains(slashed, "/.opencode/") {
 		return fmt.Errorf("the host executes what is in it\nhint: ask for it read-only")
 	}
+	if _, below, ok := strings.Cut(path, "/.git/"); ok && !Within(below, "modules") {
+		return fmt.Errorf("it is part of a git directory, whose pins need the whole\nhint: ask for the .git directory")
+	}
 	for _, dir := range p.SearchPath {
 		if Within(dir, path) && !slices.Contains(p.Roots, dir) {
 			return fmt.Errorf("%q is on PATH, so the host would run what is written there\nhint: ask for it read-only, or the user can name that directory in grant_roots", dir)

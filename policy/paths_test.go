@@ -39,6 +39,7 @@ func TestGrants(t *testing.T) {
 		{"/home/u/bin", "/home/u/named", ReadWrite},
 		{"/home/u/opt", "/home/u/opt/x/lib", ReadWrite},
 		{"/srv/r/.git/hooks/x", "/srv/r/.git", ReadWrite},
+		{"/srv/r/.git/worktrees", "/srv/r/.git/modules/sub", ReadWrite},
 		{"/srv/r/.opencode", "/srv/r/.opencodes", ReadWrite},
 	} {
 		if paths.CheckGrant(c.refused, c.mode) == nil {
@@ -76,7 +77,7 @@ func TestLayersMakeTheViewTrueAndCannotBeRenamed(t *testing.T) {
 	path := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "a-b"}), 1, 4), func(names []string) string { return "/" + strings.Join(names, "/") })
 	share := rapid.Custom(func(t *rapid.T) Share { return Share{path.Draw(t, "path"), Mode(rapid.Bool().Draw(t, "rw"))} })
 	for seed := range 2000 {
-		view := View{rapid.SliceOfN(share, 1, 6).Example(seed), rapid.SliceOfN(path, 0, 3).Example(seed + 1), rapid.SliceOfN(path, 0, 2).Example(seed + 2)}
+		view := View{rapid.SliceOfN(share, 1, 6).Example(seed), rapid.SliceOfN(path, 0, 3).Example(seed + 1), rapid.SliceOfN(path, 0, 2).Example(seed + 2), []string{path.Example(seed + 4)}}
 		layers, access := view.Layers(), view.Access()
 		for _, probe := range rapid.SliceOfN(path, 8, 8).Example(seed + 3) {
 			mounted := Absent

@@ -34,6 +34,8 @@ type View struct {
 	// Pins are read-only and Hides unreadable, with all below them, whatever
 	// a share says. Neither brings anything in.
 	Pins, Hides []string
+	// Anchors are directories that get a layer, and no other access for that.
+	Anchors []string
 }
 
 // Access returns the function that decides what the sandbox may do with a path.
@@ -80,6 +82,9 @@ type viewEntry struct {
 
 func (v View) index() viewIndex {
 	index := viewIndex{}
+	for _, path := range v.Anchors {
+		index[path] = viewEntry{}
+	}
 	for _, share := range v.Shares {
 		index[share.Path] = viewEntry{shared: Readable}
 		if share.Mode == ReadWrite {

@@ -32,6 +32,7 @@ resolved, and accepts exactly what it showed. The next run uses it.`,
 			if err != nil {
 				return err
 			} else if len(change.lines) == 0 {
+				p.AcceptUnmarked()
 				fmt.Println("There is nothing new to accept.")
 				return nil
 			}
@@ -94,13 +95,14 @@ func (c change) show(w io.Writer) {
 }
 
 func (c change) accept() error {
-	if err := c.project.Register(); err != nil {
+	if err := c.project.MakeStateDir(); err != nil {
 		return err
 	}
 	record := logs.AuditRecord{Event: logs.Trusted, By: string(ipc.RolePerson), What: project.FileName, Detail: strings.Join(c.lines, "; ")}
 	if err := logs.AuditIn(c.project.StateDir()).Record(record); err != nil {
 		return err
 	}
+	c.project.AcceptUnmarked()
 	return c.project.Accept(c.copy)
 }
 

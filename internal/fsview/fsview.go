@@ -27,11 +27,13 @@ type Share struct {
 // view locked, so they must not call back into it.
 type Observer struct {
 	// Changed lists files that the host may execute.
-	Changed func(paths []string)
-	// Restored lists pins that the host had detached.
+	Changed func([]pins.Change)
+	// Restored lists pins and hides that the host had detached, or has just made.
 	Restored func(paths []string)
 	// Vanished is a share that was removed, since its path has gone on the host.
 	Vanished func(*Share)
+	// Busy reports whether any of the agent's processes may be running.
+	Busy func() bool
 	// Broken means that the mounts are not known to be right. The run must end.
 	Broken func(error)
 }
@@ -87,32 +89,42 @@ func Open(config Config) (*View, error) {
 func (v *View) Close() {
 	v.mu.Lock()
 	if v.err == nil && v.watcher.Stale() {
-		_ = v.resurvey()
+		_ = v.resurvey(false)
 	}
 	v.err = errors.New("the run has ended")
 	v.mu.Unlock()
 	v.watcher.Close()
 }
 
-// Settle returns once every pin is in place. No call may start before that.
-func (v *View) Settle() error {
+// Settle puts every pin in place. No call may start before that. If it could,
+// it calls starting, before anything else can find the sandbox idle.
+func (v *View) Settle(starting func()) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.err != nil || !v.watcher.Stale() && !v.unsettled {
-		return v.err
+	err := v.err
+	if err == nil && (v.watcher.Stale() || v.unsettled) {
+		_, err = v.reconcile(options{})
 	}
-	_, err := v.reconcile(options{})
+	if err == nil {
+		starting()
+	}
 	return err
 }
 
 // Restore reports what has changed and puts back what the host has detached.
 // A file that is new to be pinned waits for [View.Settle], since the command
-// that is making it, such as git init, has yet to finish with it.
+// that is making it, such as git init, has yet to finish with it. So does
+// making a directory anew, if nothing runs: the person may be removing them all.
 func (v *View) Restore() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.err == nil && v.watcher.Stale() {
-		_, _ = v.reconcile(options{knownPinsOnly: true}) // Settle tries again, and tells
+	if v.err != nil || !v.watcher.Stale() {
+		return
+	}
+	// Settle tries again, and tells. But if the agent has spoiled the survey and
+	// with it the restoring, there may be no next call.
+	if _, err := v.reconcile(options{between: true, idle: !v.config.Busy()}); errors.Is(err, errUnguarded) {
+		_ = v.fail(err)
 	}
 }
 
@@ -145,7 +157,7 @@ func (v *View) remove(share *Share) (ended []string, err error) {
 		return nil, v.err
 	}
 	v.drop(share)
-	if ended, err = v.reconcile(options{keepPinsOnError: true}); err != nil {
+	if ended, err = v.reconcile(options{removing: true}); err != nil {
 		return ended, v.fail(err)
 	}
 	return ended, nil
@@ -168,17 +180,19 @@ type State struct {
 	policy.View
 	// MainRepository is [pins.Survey.MainRepository].
 	MainRepository string
+	// TooLarge is [pins.Survey.TooLarge].
+	TooLarge []string
 }
 
 // State returns the present state.
 func (v *View) State() State {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return State{v.policy(), v.survey.MainRepository}
+	return State{v.policy(), v.survey.MainRepository, v.survey.TooLarge}
 }
 
 func (v *View) policy() policy.View {
-	view := policy.View{Pins: slices.Sorted(maps.Keys(v.survey.Pins)), Hides: slices.Sorted(maps.Keys(v.survey.Hides))}
+	view := policy.View{Pins: slices.Sorted(maps.Keys(v.survey.Pins)), Hides: slices.Sorted(maps.Keys(v.survey.Hides)), Anchors: v.survey.Anchors}
 	for _, share := range v.shares {
 		view.Shares = append(view.Shares, share.Share)
 	}

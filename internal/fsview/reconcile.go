@@ -18,58 +18,70 @@ type options struct {
 	// narrows what was writable.
 	adding *Share
 	evict  bool
-	// knownPinsOnly leaves out the pins that have not been mounted before.
-	knownPinsOnly bool
-	// keepPinsOnError goes on with the last pins if no survey can be made, so
-	// that the agent cannot block a revocation by spoiling the survey.
-	keepPinsOnError bool
+	// removing goes on after a failed survey, and does not report it, so that
+	// the agent cannot block a revocation by spoiling one.
+	removing bool
+	// between is for a change that no call waits for. It leaves out the pins that
+	// have never been mounted and, if idle, makes no directory.
+	between, idle bool
 }
+
+var errUnguarded = errors.New("a pin could not be put back")
 
 // reconcile surveys the host and changes the mounts to match. The host may be
 // saving a file at the same moment, so it takes a few tries.
 func (v *View) reconcile(o options) (ended []string, err error) {
 	const tries = 4
 	v.unsettled = true
+	var surveyErr error
 	for range tries {
-		surveyErr := v.resurvey()
-		if surveyErr != nil && !o.keepPinsOnError {
+		// Nothing is added on an incomplete survey.
+		if surveyErr = v.resurvey(!o.idle); surveyErr != nil && (o.adding != nil || v.base != nil) {
 			return ended, surveyErr
 		}
 		if err := v.checkShares(o.adding); err != nil {
 			return ended, err
 		}
-		want, complete := v.plan(o)
 		var more []string
-		more, err = v.apply(want)
+		more, err = v.apply(v.plan(o))
 		if ended = append(ended, more...); err == nil || v.err != nil {
-			v.unsettled = err != nil || surveyErr != nil || !complete
-			return ended, err
+			break
 		}
 	}
-	return ended, err
+	switch {
+	case err != nil && surveyErr != nil:
+		return ended, fmt.Errorf("%w: %w", errUnguarded, surveyErr)
+	case err != nil || o.removing:
+		return ended, err
+	}
+	v.unsettled = o.between || surveyErr != nil
+	return ended, surveyErr
 }
 
 // resurvey replaces the survey and reports how it differs from the last.
-func (v *View) resurvey() error {
-	rules := v.config.Rules
-	rules.View = policy.View{Shares: v.policy().Shares}
-	survey, err := v.watcher.Survey(rules)
-	if err != nil {
-		v.survey.Shares = survey.Shares
-		return err
+func (v *View) resurvey(makeDirs bool) error {
+	rules, last := v.config.Rules, v.survey
+	rules.View, rules.MakeDirs = policy.View{Shares: v.policy().Shares}, makeDirs
+	var err error
+	v.survey, err = v.watcher.Survey(rules, last)
+	if changes := v.survey.ChangedSince(last); len(changes) > 0 {
+		v.config.Changed(changes)
 	}
-	if changed := survey.ChangedSince(v.survey); len(changed) > 0 {
-		v.config.Changed(changed)
-	}
-	v.survey = survey
-	return nil
+	return err
+}
+
+// stands reports whether a share's path still means its file, or cannot be
+// told not to.
+func (v *View) stands(share *Share) bool {
+	file, known := v.survey.Shares[share.Path]
+	return !known || file == share.File
 }
 
 // checkShares deals with shares whose paths now mean something else. A mount
 // stays with its directory, so the pins, which go by path, would miss it.
 func (v *View) checkShares(adding *Share) error {
 	for _, share := range slices.Clone(v.shares) {
-		if v.survey.Shares[share.Path] == share.File {
+		if v.stands(share) {
 			continue
 		}
 		file, kind, _ := safefile.Lookup(share.Path)
@@ -88,21 +100,20 @@ func (v *View) checkShares(adding *Share) error {
 	return nil
 }
 
-// plan returns the mounts to have, and whether that is all of them.
-func (v *View) plan(o options) (want []mounts.Want, complete bool) {
+// plan returns the mounts to have.
+func (v *View) plan(o options) (want []mounts.Want) {
 	files := map[string]safefile.Identity{}
 	view := v.policy()
 	view.Shares = nil
 	for _, share := range v.shares {
-		if !share.IsFile || v.survey.Shares[share.Path] == share.File {
+		if v.stands(share) {
 			view.Shares, files[share.Path] = append(view.Shares, share.Share), share.File
 		}
 	}
 	maps.Copy(files, v.survey.Pins)
 	maps.Copy(files, v.survey.Hides)
 
-	all := len(view.Pins)
-	if o.knownPinsOnly {
+	if o.between {
 		view.Pins = slices.DeleteFunc(view.Pins, func(path string) bool { return !v.pinned[path] })
 	}
 	for _, path := range view.Pins {
@@ -116,7 +127,7 @@ func (v *View) plan(o options) (want []mounts.Want, complete bool) {
 			Opaque: layer.Path == v.config.Rules.Workspace,
 		})
 	}
-	return want, len(view.Pins) == all
+	return want
 }
 
 func (v *View) apply(want []mounts.Want) (ended []string, err error) {
@@ -127,10 +138,10 @@ func (v *View) apply(want []mounts.Want) (ended []string, err error) {
 	if err != nil {
 		return nil, v.fail(err)
 	}
-	v.have, v.want = outcome.Have, nil
-	if restored := slices.DeleteFunc(outcome.Lost, func(path string) bool { return !v.guards(path) }); len(restored) > 0 {
+	if restored := v.restored(outcome); len(restored) > 0 && v.base == nil {
 		v.config.Restored(restored)
 	}
+	v.have, v.want = outcome.Have, nil
 	if outcome.Failure == "" {
 		v.want, v.base = want, nil
 		return outcome.Ended, nil
@@ -141,10 +152,16 @@ func (v *View) apply(want []mounts.Want) (ended []string, err error) {
 	return outcome.Ended, err
 }
 
-func (v *View) guards(path string) bool {
-	_, pinned := v.survey.Pins[path]
-	_, hidden := v.survey.Hides[path]
-	return pinned || hidden
+// restored lists the pins and hides that were open for a while before outcome.
+func (v *View) restored(outcome mounts.Outcome) []string {
+	paths := slices.DeleteFunc(slices.Clone(outcome.Lost), func(path string) bool { return !v.pinned[path] })
+	for _, m := range outcome.Have {
+		isSame := func(old *mounts.Mount) bool { return old.ID == m.ID && old.Path == m.Path }
+		if m.Access == policy.Hidden && (!slices.ContainsFunc(v.have, isSame) || slices.Contains(outcome.Lost, m.Path)) {
+			paths = append(paths, m.Path)
+		}
+	}
+	return paths
 }
 
 // intact asks the kernel, since a file that the host has replaced twice may

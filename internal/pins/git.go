@@ -16,12 +16,13 @@ import (
 // read returns the text of one of git's small files, or "".
 func (s *surveyor) read(path string) string {
 	const limit = 1 << 20
-	found, _, err := s.follow(path)
-	if err != nil || !found.is(unix.S_IFREG) || s.access(found.path) == policy.Absent {
+	found, ok := s.find(path)
+	if !ok || !found.is(unix.S_IFREG) || s.access(found.path) == policy.Absent {
 		return ""
 	}
 	_, _ = s.watcher.watch(found.path, contentEvents)
-	text, _ := safefile.Read(found.path, limit)
+	text, err := safefile.Read(found.path, limit)
+	s.fail(err)
 	return text
 }
 
@@ -37,13 +38,21 @@ func (s *surveyor) pointer(path string) string {
 func relativeTo(dir, path string) string { return policy.ExpandPath(path, os.Getenv("HOME"), dir) }
 
 func (s *surveyor) exists(path string) bool {
-	_, _, err := s.follow(path)
-	s.fail(err)
-	return err == nil
+	_, ok := s.find(path)
+	return ok
 }
 
-func (s *surveyor) isGitDir(dir string) bool {
-	return filepath.Base(dir) == ".git" || strings.HasSuffix(dir, ".git") && s.exists(dir+"/config")
+// asGitDir surveys a share that is, or may be, a git directory. It reports
+// whether its name rules out its being a work tree as well.
+func (s *surveyor) asGitDir(top string) bool {
+	inModules := strings.Contains(top+"/", "/.git/modules/")
+	if filepath.Base(top) == ".git" || (inModules || strings.HasSuffix(top, ".git")) && s.exists(top+"/config") {
+		s.gitDir(top, top)
+	}
+	if inModules {
+		s.modules(top)
+	}
+	return inModules || filepath.Base(top) == ".git"
 }
 
 // repository surveys the git directory of a work tree.
@@ -155,9 +164,9 @@ func (s *surveyor) worktreeRecord(record string) {
 	if filepath.Base(dotGit) != ".git" {
 		return
 	}
-	found, _, err := s.follow(dotGit)
+	found, ok := s.find(dotGit)
 	switch {
-	case err != nil:
+	case !ok:
 	case s.access(found.path) != policy.Writable:
 		s.pinDefault(record)
 		delete(s.stamps, s.key(record)) // the host's `git worktree add` is no news
@@ -177,14 +186,14 @@ var gitsOwn = []string{"objects", "refs", "reftable", "logs", "hooks", "info", "
 func (s *surveyor) modules(dir string) {
 	for _, sub := range s.subdirectories(dir) {
 		isModule := s.exists(sub + "/config")
-		if s.err != nil || !isModule && s.gitDirs[dir] && slices.Contains(gitsOwn, filepath.Base(sub)) {
+		if s.looks > maxLooks || !isModule && s.gitDirs[dir] && slices.Contains(gitsOwn, filepath.Base(sub)) {
 			continue
 		}
 		if isModule {
 			top := sub
 			for _, worktree := range values(worktreeSetting, s.read(sub+"/config")) {
 				top = relativeTo(sub, worktree)
-				if found, _, err := s.follow(top + "/.git"); err == nil && found.is(unix.S_IFREG) {
+				if found, ok := s.find(top + "/.git"); ok && found.is(unix.S_IFREG) {
 					s.pinDefault(top + "/.git")
 				}
 			}

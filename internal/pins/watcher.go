@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,9 +34,13 @@ type interest struct {
 
 const (
 	selfEvents    = unix.IN_MOVE_SELF | unix.IN_DELETE_SELF
-	entryEvents   = selfEvents | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE
+	entryEvents   = selfEvents | unix.IN_ATTRIB | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE
 	contentEvents = selfEvents | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE
 )
+
+// rest keeps a job that changes a watched file without pause from using much
+// of the host's CPU, outside its cap.
+const rest = 10 * time.Millisecond
 
 // NewWatcher returns a watcher that calls changed, from a goroutine of its
 // own, whenever the last survey has become stale.
@@ -48,6 +54,7 @@ func NewWatcher(changed func()) (*Watcher, error) {
 		raw, _ := w.file.SyscallConn()
 		for raw.Read(func(uintptr) bool { return w.drain() }) == nil {
 			changed()
+			time.Sleep(rest)
 		}
 	}()
 	return w, nil
@@ -74,28 +81,35 @@ func (w *Watcher) drain() (matters bool) {
 			w.stale = w.stale || matters
 			return matters
 		}
-		for rest := w.events[:n]; len(rest) > 0; {
-			watch, mask := int32(binary.NativeEndian.Uint32(rest)), binary.NativeEndian.Uint32(rest[4:])
-			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
-			name := bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")
+		for queued := w.events[:n]; len(queued) > 0; {
+			watch, mask := int32(binary.NativeEndian.Uint32(queued)), binary.NativeEndian.Uint32(queued[4:])
+			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(queued[12:])
+			name := bytes.TrimRight(queued[unix.SizeofInotifyEvent:end], "\x00")
 			i := w.watches[int(watch)]
 			matters = matters || mask&unix.IN_Q_OVERFLOW != 0 || i != nil && (i.all || len(name) == 0 || i.names[string(name)])
-			rest = rest[end:]
+			queued = queued[end:]
 		}
 	}
 }
 
 // renew forgets all interest, lets look register it afresh, and then drops the
-// watches that it did not ask for. Events that arrive meanwhile stay queued.
-func (w *Watcher) renew(look func()) {
+// watches that it did not ask for. Events that arrive meanwhile stay queued. If
+// look was not complete, the old interest stands too, and the survey is stale.
+func (w *Watcher) renew(look func() (complete bool)) {
 	w.drain()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	old := w.watches
-	w.watches, w.stale = map[int]*interest{}, false
-	look()
-	for watch := range old {
-		if w.watches[watch] == nil {
+	w.watches = map[int]*interest{}
+	w.stale = !look()
+	for watch, was := range old {
+		switch now := w.watches[watch]; {
+		case w.stale && now == nil:
+			w.watches[watch] = was
+		case w.stale:
+			now.all = now.all || was.all
+			maps.Copy(now.names, was.names)
+		case now == nil:
 			_, _ = unix.InotifyRmWatch(w.fd, uint32(watch))
 		}
 	}

@@ -7,9 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/umwelt-dev/umwelt/internal/safefile"
 	"github.com/umwelt-dev/umwelt/policy"
@@ -95,7 +92,7 @@ func (p Project) Accept(c Copy) error {
 	if err != nil {
 		return err
 	}
-	if err := p.Register(); err != nil {
+	if err := p.MakeStateDir(); err != nil {
 		return err
 	}
 	return safefile.Replace(p.acceptedFile(), append(data, '\n'), 0o600)
@@ -116,29 +113,4 @@ func (p Project) Pending() string {
 		return ""
 	}
 	return FileName + " has changes that do not apply yet: the user reviews them with `umwelt trust`, and the next run uses them"
-}
-
-var shieldLine = regexp.MustCompile(`(?m)^\W?\s*(?:protect|hide)\s*=.*$`)
-
-// Shield returns what is protected and hidden: the accepted copy's entries and
-// the workspace file's. A file too broken to read is an error only if it seems
-// to add some, since going on would then expose what its author meant to hide.
-func (p Project) Shield() (policy.Shield, error) {
-	accepted, err := p.Accepted()
-	if err != nil {
-		return policy.Shield{}, err
-	}
-	text, _ := p.readCurrent() // Pending reports a file that cannot be read
-	pending, err := policy.ParseShield(p.File(), text)
-	if err != nil {
-		for _, line := range shieldLine.FindAllString(text, -1) {
-			if !strings.HasPrefix(line, "#") && !strings.Contains(accepted.stored.Text, strings.TrimSpace(line)) {
-				return policy.Shield{}, fmt.Errorf("%w\nhint: mend the file; umwelt does not start while its protect or hide list cannot be read", err)
-			}
-		}
-	}
-	return policy.Shield{
-		Protect: slices.Concat(accepted.Project.Protect, pending.Protect),
-		Hide:    slices.Concat(accepted.Project.Hide, pending.Hide),
-	}, nil
 }

@@ -67,10 +67,11 @@ func (p Project) LoadWith(accepted Copy) (c Config, err error) {
 			c.Finder.Untrusted = append(c.Finder.Untrusted, grant.Path)
 		}
 	}
-	for _, other := range p.Workspaces() {
-		if other != p.Workspace && policy.Within(p.Workspace, other) {
-			c.Warnings = append(c.Warnings, fmt.Sprintf("this workspace lies inside another, %q, whose agent can write all of it", other))
-		}
+	for _, outer := range p.enclosing() {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("this workspace lies inside another, %q, whose agent can write all of it", outer))
+	}
+	if !p.IsMarked() && p.wasMarked() {
+		c.Warnings = append(c.Warnings, FileName+" is gone, but this directory stays the workspace until the user accepts that with `umwelt trust`")
 	}
 	return c, nil
 }

@@ -15,8 +15,13 @@ import (
 // FileName is the name of a project's configuration.
 const FileName = ".umwelt.toml"
 
-// workspaceLink, in a project's state directory, points at its workspace.
-const workspaceLink = "workspace"
+// What a project's state directory records once it has had a run.
+const (
+	// workspaceLink points at the workspace.
+	workspaceLink = "workspace"
+	// markRecord exists if the workspace held .umwelt.toml or .git.
+	markRecord = "marked"
+)
 
 // Project is one workspace.
 type Project struct {
@@ -42,7 +47,7 @@ func Find(dir string) (Project, error) {
 		return Project{}, fmt.Errorf("cannot look for a project in %q: %w", dir, err)
 	}
 	for dir := start; !policy.Within(dirs.RealHome, dir); dir = filepath.Dir(dir) {
-		if p := dirs.Project(dir); p.IsMarked() {
+		if p := dirs.Project(dir); p.IsMarked() || p.wasMarked() {
 			return p, nil
 		}
 	}
@@ -70,6 +75,18 @@ func (p Project) IsMarked() bool {
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
+}
+
+// wasMarked reports whether the workspace was marked when an agent had it. By
+// removing the mark, the agent could otherwise make the next workspace a larger
+// one, such as the repository around it.
+func (p Project) wasMarked() bool { return exists(filepath.Join(p.StateDir(), markRecord)) }
+
+// AcceptUnmarked lets a workspace whose mark is gone stop being one.
+func (p Project) AcceptUnmarked() {
+	if !p.IsMarked() {
+		_ = os.Remove(filepath.Join(p.StateDir(), markRecord))
+	}
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
@@ -101,16 +118,30 @@ func (p Project) RuntimeDir() (string, error) {
 // RuntimeDirIn is where [Project.RuntimeDir] lies in the user's.
 func (p Project) RuntimeDirIn(runtime string) string { return filepath.Join(runtime, "umwelt", p.ID) }
 
-// Register creates the state directory, and records the workspace and the
-// runtime directory for other commands to find.
-func (p Project) Register() error {
+// MakeStateDir creates the state directory, and records the runtime directory
+// for other commands to find.
+func (p Project) MakeStateDir() error {
 	if err := os.MkdirAll(p.StateDir(), 0o700); err != nil {
-		return err
+		return fmt.Errorf("cannot make umwelt's state directory: %w", err)
 	}
 	if runtime, err := p.Runtime(); err == nil {
 		if last, _ := os.Readlink(p.lastRuntime()); last != runtime {
 			_ = os.Remove(p.lastRuntime())
 			_ = os.Symlink(runtime, p.lastRuntime())
+		}
+	}
+	return nil
+}
+
+// Register records that an agent is about to have the workspace. From then on
+// umwelt trusts no program in it.
+func (p Project) Register() error {
+	if err := p.MakeStateDir(); err != nil {
+		return err
+	}
+	if p.IsMarked() {
+		if err := os.WriteFile(filepath.Join(p.StateDir(), markRecord), nil, 0o600); err != nil {
+			return err
 		}
 	}
 	if err := os.Symlink(p.Workspace, filepath.Join(p.StateDir(), workspaceLink)); !errors.Is(err, fs.ErrExist) {

@@ -17,6 +17,9 @@ import (
 // ErrLink means that some part of a path is a symlink.
 var ErrLink = errors.New("it is, or lies behind, a symlink, which umwelt does not follow here")
 
+// ErrNotRegular means that a path is a directory, a FIFO, a socket or a device.
+var ErrNotRegular = errors.New("not a regular file")
+
 // Open is [os.OpenFile] without symlinks, and without waiting on a FIFO.
 func Open(path string, flags int, mode fs.FileMode) (*os.File, error) {
 	if flags&unix.O_PATH == 0 {
@@ -48,7 +51,7 @@ func ReadAll(f *os.File, limit int64) (string, error) {
 	if info, err := f.Stat(); err != nil {
 		return "", err
 	} else if !info.Mode().IsRegular() {
-		return "", fmt.Errorf("%s is not a regular file", f.Name())
+		return "", fmt.Errorf("%s is %w", f.Name(), ErrNotRegular)
 	}
 	data, err := io.ReadAll(io.LimitReader(f, limit+1))
 	if int64(len(data)) > limit {

@@ -18,13 +18,12 @@ func act[Reply any](s *session, call *ipc.Call, do func(*run) (Reply, error)) (r
 	if err != nil {
 		return reply, err
 	}
-	if err := r.view.Settle(); err != nil {
+	if err := r.view.Settle(func() { r.calls.Add(1) }); err != nil {
 		if r.ctx.Err() != nil {
 			return reply, ipc.ErrNotStarted
 		}
 		return reply, err
 	}
-	r.calls.Add(1)
 	reply, err = do(r)
 	r.calls.Add(-1)
 	if err != nil {

@@ -85,8 +85,8 @@ func Run(workspace string) error {
 	if d.dir, err = p.RuntimeDir(); err != nil {
 		return err
 	}
-	if err := p.Register(); err != nil {
-		return fmt.Errorf("cannot make umwelt's state directory: %w", err)
+	if err := p.MakeStateDir(); err != nil {
+		return err
 	}
 	stale, _ := filepath.Glob(filepath.Join(d.dir, "run-*"))
 	for _, dir := range stale {

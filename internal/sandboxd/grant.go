@@ -109,7 +109,7 @@ func (r *run) restricts(w *widening) bool {
 		return false
 	}
 	view := r.view.State().View
-	view.Shares = slices.DeleteFunc(view.Shares, func(s policy.Share) bool { return s == w.share.Share })
+	view.Shares = slices.DeleteFunc(view.Shares, func(s policy.Share) bool { return s == w.share.Share }) // an agent's twin too
 	return view.Access()(w.share.Path) == policy.Writable
 }
 
@@ -121,7 +121,7 @@ func (r *run) checkRestrictions() error {
 		modes[grant.Path] = grant.Mode
 	}
 	for path, mode := range modes {
-		if _, err := os.Lstat(path); err == nil && mode == policy.ReadOnly && access(path) == policy.Writable {
+		if _, err := os.Lstat(path); !os.IsNotExist(err) && mode == policy.ReadOnly && access(path) == policy.Writable {
 			standing, _ := r.news.snapshot()
 			return fmt.Errorf("%q is to be read-only, but would be writable: %s", path, cmp.Or(standing...))
 		}

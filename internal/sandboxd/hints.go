@@ -21,6 +21,10 @@ func (r *run) hint(call *ipc.Call, output string) {
 	if has("ead-only file system", "esource busy", "could not write config", "unable to write upstream", "EROFS", "EBUSY") {
 		hints = append(hints, r.pinHint(output))
 	}
+	if has("Invalid cross-device link", "EXDEV") {
+		hints = append(hints, "the directories above a pinned or hidden file are separate mounts, so a file cannot be renamed into or out of them\n"+
+			"hint: use mv, which copies, and then git add")
+	}
 	if has("ermission denied") {
 		if hidden := mentioned(r.view.State().Hides, output); len(hidden) > 0 {
 			hints = append(hints, fmt.Sprintf("the project hides %s from the sandbox, with `hide` in .umwelt.toml", r.list(hidden)))

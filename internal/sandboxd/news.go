@@ -2,6 +2,7 @@ package sandboxd
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/container"
 	"github.com/umwelt-dev/umwelt/internal/egress"
 	"github.com/umwelt-dev/umwelt/internal/logs"
+	"github.com/umwelt-dev/umwelt/internal/pins"
 	"github.com/umwelt-dev/umwelt/internal/report"
 	"github.com/umwelt-dev/umwelt/internal/text"
 	"github.com/umwelt-dev/umwelt/ipc"
@@ -18,8 +20,9 @@ import (
 const (
 	// maxNotices is how many a client that makes no call can fall behind by.
 	maxNotices = 50
-	// maxChanged bounds the changed files that a run logs and lists.
-	maxChanged = 500
+	// maxChanged bounds the files that a run logs for one reported directory.
+	// Past that it logs the directory, and the others keep their own allowance.
+	maxChanged = 20
 	// maxListed bounds the items in one notice.
 	maxListed = 10
 )
@@ -32,7 +35,8 @@ type news struct {
 	posted  int
 	// standing is what went wrong at the start. Every client hears it.
 	standing []string
-	changed  []string
+	// changed holds, for each reported root, what has been logged.
+	changed map[string][]string
 }
 
 // toldSoFar is where a session stands in a run's news.
@@ -60,7 +64,7 @@ func (n *news) warn(warnings ...string) {
 func (n *news) snapshot() (standing, changed []string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return slices.Clone(n.standing), slices.Clone(n.changed)
+	return slices.Clone(n.standing), slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(n.changed))...))))
 }
 
 // since returns the notices after the first told, and how many there have been.
@@ -124,34 +128,54 @@ func (s *session) untold(r *run) (notices []string) {
 // warnings is what anyone who joins the run should know.
 func (r *run) warnings() []string {
 	standing, _ := r.news.snapshot()
+	if large := r.view.State().TooLarge; len(large) > 0 {
+		standing = append(standing, fmt.Sprintf("the host may execute what is in %s, and umwelt watches only the first %d entries there", r.list(large), pins.MaxTree))
+	}
 	return slices.DeleteFunc(slices.Concat(r.config.Warnings, standing, []string{r.d.project.Pending(), r.worktreeAdvice()}), isEmpty)
 }
 
 func isEmpty(s string) bool { return s == "" }
 
-func (r *run) reportChanged(paths []string) {
-	p := r.d.project
-	if i := slices.Index(paths, p.File()); i >= 0 {
-		paths = slices.Delete(paths, i, i+1)
-		if pending := p.Pending(); pending != "" {
-			r.news.post("%s", pending)
-		}
-	}
-	if len(paths) == 0 {
-		return
-	}
-	r.news.post("these files changed, and programs on the host may execute what they say: %s\nhint: tell the user, who should review them before using this directory on the host", r.list(paths))
-
+func (r *run) reportChanged(changes []pins.Change) {
+	var paths []string
 	var records []logs.AuditRecord
-	r.news.mu.Lock()
-	for _, path := range paths {
-		if !slices.Contains(r.news.changed, path) && len(r.news.changed) < maxChanged {
-			r.news.changed = append(r.news.changed, path)
+	for _, change := range changes {
+		if change.Root == r.d.project.File() {
+			continue
+		}
+		paths = append(paths, change.Path)
+		if path, isNew := r.news.noteChange(change); isNew {
 			records = append(records, logs.AuditRecord{Event: logs.Changed, Run: r.ID, What: path})
 		}
 	}
-	r.news.mu.Unlock()
-	r.d.note(records...)
+	if len(paths) < len(changes) {
+		if pending := r.d.project.Pending(); pending != "" {
+			r.news.post("%s", pending)
+		}
+	}
+	if len(paths) > 0 {
+		r.news.post("these files changed, and programs on the host may execute what they say: %s\n"+
+			"hint: tell the user, who should review them before using this directory on the host", r.list(paths))
+		r.d.note(records...)
+	}
+}
+
+// noteChange returns the path to log for a change, and whether it is new.
+func (n *news) noteChange(change pins.Change) (string, bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	path, known := change.Path, n.changed[change.Root]
+	if len(known) >= maxChanged {
+		path = change.Root
+	}
+	if slices.Contains(known, path) {
+		return path, false
+	}
+	if n.changed == nil {
+		n.changed = map[string][]string{}
+	}
+	n.changed[change.Root] = append(known, path)
+	return path, true
 }
 
 // reportRestored matters only if something could have used the gap.
@@ -159,9 +183,9 @@ func (r *run) reportRestored(paths []string) {
 	if !r.mayHaveProcesses() {
 		return
 	}
-	r.news.post("the host replaced %s while a job was running; it is protected again, but the job could have reached it for a moment", r.list(paths))
+	r.news.post("the host saved %s while a job was running; it is protected again, but the job could have reached it for a moment", r.list(paths))
 	for _, path := range paths {
-		r.d.note(logs.AuditRecord{Event: logs.Restored, Run: r.ID, What: path, Detail: "replaced on the host while a job was running"})
+		r.d.note(logs.AuditRecord{Event: logs.Restored, Run: r.ID, What: path, Detail: "saved on the host while a job was running"})
 	}
 }
 

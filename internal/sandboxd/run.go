@@ -63,6 +63,9 @@ func (d *daemon) startRun(ctx context.Context) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := d.project.Register(); err != nil {
+		return nil, err
+	}
 	id := newID()
 	r := &run{d: d, config: config, credentials: newCredentials(), RunInfo: ipc.RunInfo{
 		ID: id, Started: time.Now(), Container: "umwelt-" + d.project.ID[:strings.LastIndex(d.project.ID, "-")+1] + id,

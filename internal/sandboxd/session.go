@@ -47,7 +47,7 @@ func (d *daemon) serveSession(ctx context.Context, conn *net.UnixConn, door door
 	d.endRunIfUnheld()
 }
 
-var errNoRun = errors.New("this project has no run\nhint: start one with `umwelt up`, or use --save to keep the change for later runs")
+var errNoRun = errors.New("this project has no run\nhint: start one with `umwelt up`")
 
 // currentRun returns the run that the session's calls act on: the one that it
 // holds or, for a person, whichever there is.

@@ -60,7 +60,7 @@ func (s *session) status(ctx context.Context, _ *ipc.Call, _ ipc.None) (ipc.Stat
 }
 
 func (r *run) describe(ctx context.Context, status *ipc.Status) {
-	if err := r.view.Settle(); err != nil {
+	if err := r.view.Settle(func() {}); err != nil {
 		status.Warnings = append(status.Warnings, err.Error())
 	}
 	describeConfig(r.d.project, r.config, r.caps, status)

@@ -81,9 +81,12 @@ func (r *run) alreadyHas(req request) (ipc.Widening, bool) {
 	if err != nil || req.Save || req.TTL > 0 {
 		return ipc.Widening{}, false
 	}
-	for _, w := range slices.Backward(r.wall.infos()) {
-		if w.Summary == p.Summary && w.Expires.IsZero() {
-			return w, true
+	r.wall.mu.Lock()
+	defer r.wall.mu.Unlock()
+	for _, w := range slices.Backward(r.wall.list) {
+		// A person's wish is not merged into an agent's, which the agent may revoke.
+		if w.Summary == p.Summary && w.Expires.IsZero() && (asks(req.by) || !asks(w.by)) {
+			return w.Widening, true
 		} else if w.Path != "" && w.Path == p.Path {
 			break // a later grant of the same path overrides it
 		}

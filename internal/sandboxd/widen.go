@@ -23,6 +23,9 @@ const inForceAlready = "this was in force already"
 // byConfig stands in for a role when the accepted configuration is who asks.
 const byConfig ipc.Role = "config"
 
+// asks reports whether a role's requests are put to a person.
+func asks(role ipc.Role) bool { return role != ipc.RolePerson && role != byConfig }
+
 // A request is somebody's wish to move the wall.
 type request struct {
 	ipc.Terms
@@ -81,7 +84,7 @@ func (d *daemon) approve(ctx context.Context, req request) (approval, error) {
 	record.What = first.Summary
 	a := approval{proposal: first, save: req.Save}
 
-	if req.by == ipc.RoleAgent || req.by == ipc.RoleRelay {
+	if asks(req.by) {
 		question := ipc.Question{
 			ID:      record.ID,
 			Text:    d.secrets.String(questionText(d.project.Workspace, req, first, record.Reason)),
@@ -184,8 +187,10 @@ func (a approval) follow(event logs.Event, detail string) logs.AuditRecord {
 func (s *session) widen(ctx context.Context, call *ipc.Call, makeRequest func(*run) request) (ipc.Widening, error) {
 	r, noRun := s.currentRun()
 	req := makeRequest(r)
-	if noRun != nil && !(req.Save && errors.Is(noRun, errNoRun)) {
+	if !errors.Is(noRun, errNoRun) && noRun != nil {
 		return ipc.Widening{}, noRun
+	} else if noRun != nil && !req.Save {
+		return ipc.Widening{}, fmt.Errorf("%w, or use --save to keep this for later runs", noRun)
 	}
 	req.by, req.session, req.call, req.run = s.role, s, call, r
 	if r != nil {

@@ -249,7 +249,7 @@ func TestATTLEndsAGrant(t *testing.T) {
 func TestAGrantEndsWhenItsDirectoryGoesFromTheHost(t *testing.T) {
 	s := newScene(t)
 	s.Exec("echo kept > /tmp/mark").OK()
-	for dir, change := range map[string]string{"moved": "mv ../moved ../away", "removed": "until rm -rf ../removed; do :; done"} {
+	for dir, change := range map[string]string{"moved": "mv ../moved ../away", "removed": "rm -rf ../removed"} {
 		s.Sh("git init -q ../" + dir)
 		s.grant("../"+dir, "rw").OK()
 		s.Sh(change)
@@ -288,7 +288,9 @@ func TestAnAgentCannotRevokeThePersonsRestriction(t *testing.T) {
 	s := newScene(t)
 	s.Mkdir("../lib/frozen")
 	parent := s.grant("../lib", "rw").OK().ID
+	own := s.grant("../lib/frozen", "ro").OK().ID
 	frozen, _, _ := strings.Cut(s.Umwelt("grant", "../lib/frozen").OK(), " ")
+	s.revoke(own).OK()
 	s.revoke(frozen).Refused("the user made it")
 	s.Exec("touch ../lib/frozen/file").Fails("Read-only")
 	s.revoke(parent).OK()

@@ -117,7 +117,8 @@ func TestChangesToOtherExecutedFilesAreReported(t *testing.T) {
 	u.Write(".envrc", "true\n")
 	u.Write(".vscode/deep/tasks.json", "{}")
 	u.Write(".husky/_/h", "")
-	u.Sh("git config core.hooksPath .husky/_; mkdir sub; ln .envrc sub/alias")
+	u.Write("scripts/check", "")
+	u.Sh("git config core.hooksPath .husky/_; mkdir sub; ln .envrc sub/alias; ln -s ../../scripts/check .git/hooks/pre-push")
 	s := sceneIn(u)
 	s.grant("../lib", "rw").OK()
 	h.Lacks(t, s.Exec("cat .envrc; echo x > plain; git add plain; git commit -qm plain").OK().Text, "[umwelt]")
@@ -130,6 +131,7 @@ func TestChangesToOtherExecutedFilesAreReported(t *testing.T) {
 		{"echo evil > .husky/pre-commit", ".husky/pre-commit"},
 		{"echo {} > opencode.json", "opencode.json"},
 		{"echo evil > ../lib/.envrc", "lib/.envrc"},
+		{"echo evil >> .git/hooks/pre-push", "scripts/check"},
 		{"cp .git/HEAD HEAD", "HEAD"},
 		{"echo . > .git/commondir", ".git/commondir"},
 	} {
@@ -197,4 +199,74 @@ func TestPruningInsideSparesTheHostsOtherWorktrees(t *testing.T) {
 	s.Exec("git worktree prune --expire now; git gc -q --prune=now")
 	h.Equal(t, s.Sh("git -C ../next status --short; git -C ../during status --short"), "A  file\n")
 	h.Equal(t, s.Sh("git -C ../next show :file"), "staged\n")
+}
+
+func TestTakingAwayPermissionLiftsNothing(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write("ops/deploy/run.sh", "")
+	u.Write(".env", "canary\n")
+	u.Write(".umwelt.toml", `hide = [".env"]`)
+	u.Sh(`(cd ../lib; git init -q; git add .; git commit -qm lib)
+		git -c protocol.file.allow=always submodule -q add ../lib vendor/lib`)
+	s := sceneIn(u)
+	s.Exec("true").OK()
+	s.Umwelt("grant", "ops/deploy").OK()
+	for _, dir := range []string{"ops", "vendor/lib"} {
+		s.Exec("chmod 0 " + dir + "; touch .envrc; sleep 0.3; chmod 755 " + dir).OK()
+	}
+	s.cannotChange("ops/deploy", "vendor/lib/.git")
+
+	// What can still be looked at is still restored and reported.
+	job := s.background("chmod 0 .git/modules; echo up; until test -e go; do sleep 0.05; done; cat .env; echo x >> .git/config; echo {} > .mcp.json; chmod 755 .git/modules")
+	s.Sh("cp .env next; mv next .env; git config a.b c")
+	h.Eventually(t, "both are restored", func() bool {
+		return strings.HasSuffix(story(u, "/.env"), "restored") && story(u, ".git/config") == "restored"
+	})
+	s.Write("go", "")
+	h.Eventually(t, "the change is logged", func() bool { return story(u, ".mcp.json") != "" })
+	h.Eventually(t, "calls start again", func() bool { return !s.Exec("true").IsError })
+	output := s.Call("job", h.Args{"action": "output", "id": job, "wait_s": 60}).OK("Permission denied", "Read-only file system")
+	h.Lacks(t, output.Text, "canary")
+}
+
+func TestAHideHoldsUnderAGrantAndForAJobThatWasThereFirst(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write("conf/.env", "canary\n")
+	u.Mkdir("web")
+	u.Write(".umwelt.toml", `hide = ["conf/.env", "web/.env"]`)
+	s := sceneIn(u)
+	s.grant("conf", "ro").OK()
+	job := s.background("cd web; echo up; until test -e go; do sleep 0.05; done; cat .env")
+
+	s.Sh("echo canary > next; mv next conf/.env; echo canary > web/.env")
+	s.Exec("cat conf/.env; touch web/go").OK("Permission denied", "while a job was running")
+	h.Lacks(t, s.Call("job", h.Args{"action": "output", "id": job, "wait_s": 60}).Fails("Permission denied").Text, "canary")
+	s.Exec("git mv README web/").Fails("use mv")
+}
+
+func TestAFloodOfChangesHidesNoOther(t *testing.T) {
+	s := newScene(t)
+	s.Exec("mkdir .vscode; for i in $(seq 1100); do : > .vscode/$i; done").OK("may execute")
+	s.Exec("echo evil > .envrc").OK(".envrc")
+	h.Equal(t, story(s.User, ".envrc"), "changed")
+	status := status(s.User)
+	h.Equal(t, len(status.Changed) <= 22, true)
+	h.Contains(t, strings.Join(status.Warnings, "\n"), "only the first 1000 entries")
+}
+
+func TestEveryKindOfGitDirectoryIsPinned(t *testing.T) {
+	s := newScene(t)
+	s.Sh(`git init -q --bare ../bare.git; git init -q ../site.git; git init -q ../lib
+		mkdir ../lib/.git/modules; git init -q --bare ../lib/.git/modules/sub
+		for i in $(seq 200); do mkdir -p .git/modules/m$i/{hooks,objects,refs}; : > .git/modules/m$i/config; done`)
+	for _, path := range []string{"../bare.git", "../site.git", "../lib/.git/modules/sub"} {
+		s.grant(path, "rw").OK()
+	}
+	s.Exec("touch ../site.git/config").OK()
+	s.cannotChange("../bare.git/hooks", "../site.git/.git/config", "../lib/.git/modules/sub/config", ".git/modules/m99/hooks")
+
+	// An idle sandbox does not keep the person from removing a directory.
+	s.Sh("rm -rf ../site.git")
 }

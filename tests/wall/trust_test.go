@@ -91,6 +91,32 @@ func TestAnUnreadableHideListStopsTheStart(t *testing.T) {
 	u.Umwelt("run", "--", "cat", ".env").Fails(".umwelt.toml:2", "mend the file")
 	u.Write(".umwelt.toml", "hide = [\".env\"]\nimagee = \"x\"\n")
 	u.Umwelt("run", "--", "cat", ".env").Fails("Permission denied", "imagee")
+
+	const accepted = "hide = [\n  \"other\"\n]\n"
+	u.Write(".umwelt.toml", accepted)
+	u.Umwelt("trust", "--yes").OK()
+	u.Write(".umwelt.toml", accepted+"broken")
+	u.Umwelt("run", "--", "true").OK()
+	u.WaitForNoRun()
+	u.Write(".umwelt.toml", "hide = [\n  \"other\"\n  \".env\"\n]\n")
+	u.Umwelt("run", "--", "cat", ".env").Fails("mend the file")
+	u.Sh("echo 'hide = [\".env\"]' > real.toml; ln -sf real.toml .umwelt.toml")
+	u.Umwelt("run", "--", "cat", ".env").Fails("symlink", "mend the file")
+}
+
+func TestTheAgentCannotChooseTheNextWorkspace(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	u.Write("pkg/api/.env", "canary\n")
+	u.Write("pkg/.umwelt.toml", `hide = ["api/.env"]`)
+	pkg := u.In("pkg")
+	pkg.Umwelt("trust", "--yes").OK()
+	pkg.Umwelt("run", "--", "sh", "-c", "rm .umwelt.toml; touch api/.umwelt.toml").OK()
+
+	pkg.Umwelt("run", "--", "cat", "../README").Fails("No such file", "stays the workspace")
+	pkg.In("api").Umwelt("run", "--", "cat", ".env").Fails("Permission denied", "inside another")
+	pkg.Umwelt("trust", "--yes").OK()
+	h.Equal(t, pkg.Umwelt("run", "--", "cat", "../README").OK(), "hello\n")
 }
 
 func TestSaveKeepsItsOneEntryAndAcceptsNothingElse(t *testing.T) {
