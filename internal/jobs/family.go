@@ -6,12 +6,10 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -105,7 +103,13 @@ func (r *reaper) start(child spawn.Child) (*family, error) {
 	if err := unix.Setrlimit(markLimit, &unix.Rlimit{Cur: f.mark, Max: r.maxMark}); err != nil {
 		return nil, fmt.Errorf("marking the command: %w\nhint: raise the host's hard limit on file locks (ulimit -Hx)", err)
 	}
-	if err := r.fork(f, child); errors.Is(err, unix.EAGAIN) {
+	forked := make(chan error)
+	r.forks <- func() {
+		var err error
+		f.leader, err = spawn.Fork(child)
+		forked <- err
+	}
+	if err := <-forked; errors.Is(err, unix.EAGAIN) {
 		return nil, errors.New("the sandbox is at its cap on processes\nhint: end a job with `job kill`")
 	} else if err != nil {
 		return nil, err
@@ -119,33 +123,6 @@ func (r *reaper) start(child spawn.Child) (*family, error) {
 	default:
 	}
 	return f, nil
-}
-
-// fork returns when the child has called exec. A SIGSTOP that reached it before
-// then would hold init up for ever, so a child that is slow gets a SIGCONT.
-func (r *reaper) fork(f *family, child spawn.Child) error {
-	const slow = 20 * time.Millisecond
-	// A collection would stop this goroutine, and then wait for the forking thread.
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	forked := make(chan error)
-	r.forks <- func() {
-		var err error
-		f.leader, err = spawn.Fork(child)
-		forked <- err
-	}
-	for {
-		select {
-		case err := <-forked:
-			return err
-		case <-time.After(slow):
-			pids, _ := r.processes()
-			for _, pid := range pids {
-				if mark, ok := markOf(pid); ok && mark == f.mark {
-					_ = unix.Kill(pid, unix.SIGCONT)
-				}
-			}
-		}
-	}
 }
 
 // kill dooms a family; its gone channel says when the last member has ended.
@@ -212,17 +189,24 @@ func exitCode(status unix.WaitStatus) int {
 // doomed ones and any orphan that belongs to none. Each death brings another
 // census, which catches whatever was forked in the meantime.
 func (r *reaper) census() {
-	pids, err := r.processes()
+	if _, err := r.proc.Seek(0, io.SeekStart); err != nil {
+		return
+	}
+	names, err := r.proc.Readdirnames(0)
 	if err != nil {
 		return
 	}
 	seen := make(map[*family]bool, len(r.families))
-	for _, pid := range slices.Backward(pids) { // the newest is the likeliest to fork next
-		mark, ok := markOf(pid)
-		if !ok {
+	for _, name := range slices.Backward(names) { // the newest is the likeliest to fork next
+		if name[0] > '9' || name == "1" {
 			continue
 		}
-		f := r.families[mark]
+		pid, _ := strconv.Atoi(name)
+		var limit unix.Rlimit
+		if pid == 0 || unix.Prlimit(pid, markLimit, nil, &limit) != nil {
+			continue
+		}
+		f := r.families[limit.Cur]
 		seen[f] = true
 		if f != nil && f.doomed || f == nil && isOrphan(pid) {
 			killWithGroup(pid)
@@ -234,29 +218,6 @@ func (r *reaper) census() {
 			close(f.gone)
 		}
 	}
-}
-
-// processes lists every process but init.
-func (r *reaper) processes() (pids []int, err error) {
-	if _, err := r.proc.Seek(0, io.SeekStart); err != nil {
-		return nil, err
-	}
-	names, err := r.proc.Readdirnames(0)
-	for _, name := range names {
-		if name[0] > '9' {
-			continue
-		}
-		if pid, _ := strconv.Atoi(name); pid > 1 {
-			pids = append(pids, pid)
-		}
-	}
-	return pids, err
-}
-
-func markOf(pid int) (mark uint64, ok bool) {
-	var limit unix.Rlimit
-	err := unix.Prlimit(pid, markLimit, nil, &limit)
-	return limit.Cur, err == nil
 }
 
 // killWithGroup signals the process group too, which no fork can outrun. A

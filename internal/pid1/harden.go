@@ -11,6 +11,8 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/spawn"
 )
 
+const everyProcess = 1<<32 - 1 // pid -1
+
 // filter closes what podman's default profile leaves open. Everything in the
 // sandbox descends from init, and so inherits it.
 var filter = seccomp.Filter{
@@ -23,6 +25,11 @@ var filter = seccomp.Filter{
 	// Setting another process's limits could starve init.
 	{Syscall: seccomp.Prlimit, Errno: unix.EPERM, When: []seccomp.Test{seccomp.NonZero(0), seccomp.NonZero(2)}},
 	{Syscall: seccomp.Prlimit, Errno: unix.EPERM, When: []seccomp.Test{seccomp.NonZero(0), seccomp.HighNonZero(2)}},
+
+	// init waits for each child to call exec, for ever if the child is stopped
+	// first. This keeps that from happening by accident. A command that aims at
+	// the next pid can still freeze its own sandbox, until the run is ended.
+	{Syscall: seccomp.Kill, Errno: unix.EPERM, When: []seccomp.Test{seccomp.Is(0, everyProcess), seccomp.Is(1, uint32(unix.SIGSTOP))}},
 
 	// Kernel keys are guarded by uid, and the sandbox has the user's.
 	{Syscall: seccomp.Keyctl, Errno: unix.ENOSYS},
@@ -53,11 +60,10 @@ func harden() error {
 // an idle one.
 func reserveThreads() {
 	const (
-		minProcs = 2 // a fork takes up one for as long as its child is stopped
 		maxProcs = 4
 		others   = 6 // the reaper, the forker, the poller, and some to spare
 	)
-	procs := min(maxProcs, max(minProcs, runtime.GOMAXPROCS(0)))
+	procs := min(maxProcs, runtime.GOMAXPROCS(0))
 	runtime.GOMAXPROCS(procs)
 
 	threads := procs + files.MaxThreads + others

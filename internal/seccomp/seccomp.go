@@ -24,6 +24,7 @@ var (
 	Clone3       = Syscall{435, 435, 435, 435}
 	IOUringSetup = Syscall{425, 425, 425, 425}
 	Keyctl       = Syscall{250, 288, 219, 311}
+	Kill         = Syscall{62, 37, 129, 37}
 	Prlimit      = Syscall{302, 340, 261, 369}
 	RequestKey   = Syscall{249, 287, 218, 310}
 	Setrlimit    = Syscall{160, 75, 164, 75}

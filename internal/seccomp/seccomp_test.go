@@ -69,7 +69,7 @@ func TestTheNumbersAreThisMachines(t *testing.T) {
 	native := map[string]int{"amd64": 0, "arm64": 2}[runtime.GOARCH]
 	for call, want := range map[Syscall]int{
 		AddKey: unix.SYS_ADD_KEY, Clone: unix.SYS_CLONE, Clone3: unix.SYS_CLONE3, IOUringSetup: unix.SYS_IO_URING_SETUP,
-		Keyctl: unix.SYS_KEYCTL, Prlimit: unix.SYS_PRLIMIT64, RequestKey: unix.SYS_REQUEST_KEY,
+		Keyctl: unix.SYS_KEYCTL, Kill: unix.SYS_KILL, Prlimit: unix.SYS_PRLIMIT64, RequestKey: unix.SYS_REQUEST_KEY,
 		Setrlimit: unix.SYS_SETRLIMIT, Socket: unix.SYS_SOCKET, Unshare: unix.SYS_UNSHARE,
 	} {
 		if call[native] != want {

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -44,7 +43,8 @@ func TestInitSurvivesWhateverCommandsDoToIt(t *testing.T) {
 	// These also hit the shell that is waiting for the next command.
 	job := background(a, "sleep 1000")
 	awaitProcesses(u, "sleep 1000", 1)
-	a.Exec("kill -STOP -1").OK()
+	a.Exec("kill -STOP -1").Fails("not permitted")
+	a.Exec(`until others=$(pgrep -xf 'bash -c eval.*' -P 1 | grep -vx $$); do :; done; kill -STOP $others`).OK()
 	a.Exec("echo after a stop").OK("after a stop")
 	a.Exec("kill -9 -1").OK()
 	a.Exec("echo once >>log; cat log").OK("once\n[exit")
@@ -161,17 +161,4 @@ func TestJobsAreBounded(t *testing.T) {
 	awaitProcesses(u, "sleep 2000", 0)
 	a.Call("job", Args{"action": "kill", "id": last}).OK()
 	background(a, "true")
-}
-
-func TestAJobThatStopsEveryProcessDoesNotStopInit(t *testing.T) {
-	parallel(t)
-	a := NewProject(t).Agent()
-	job := background(a, "while :; do kill -STOP -1; done")
-	// Sooner or later it catches a shell that init has forked and is waiting for.
-	// The input makes init collect garbage meanwhile.
-	for range 30 {
-		a.Call("exec", Args{"command": "sleep 1000", "stdin": strings.Repeat("x", 256<<10), "timeout_s": 0.01}).Fails("timed out")
-	}
-	a.Call("job", Args{"action": "kill", "id": job}).OK("killed")
-	a.Exec("true").OK()
 }
