@@ -119,7 +119,12 @@ func TestAnAliasWithAJumpHostIsFollowed(t *testing.T) {
 	bastion.Admit(u, "bastion", bastion.Port)
 	server.Admit(u, "build", server.Port, "ProxyJump bastion")
 	server.Admit(u, "far", server.Port, fmt.Sprintf("ProxyJump bastion,%s@127.0.0.1:%d", bastion.Name, bastion.Port))
+	// The person's key is in an agent only, and their ssh shares connections.
+	u.Sh(`cd ~/.ssh; eval "$(ssh-agent -a ~/agent.sock)"; ssh-add -q id_ed25519; rm id_ed25519
+		printf '%s\n' 'Host *' 'IdentityAgent ~/agent.sock' 'Host build' 'ControlMaster auto' 'ControlPath ~/master' >>config
+		ssh -fN build >/dev/null 2>&1`)
 	add(u, server).OK()
+	u.Sh("ssh -O exit build")
 	h.Contains(t, u.Read(configFile), `jump = "bastion"`, server.HostKey("ed25519"))
 
 	jumps := bastion.Logins()
