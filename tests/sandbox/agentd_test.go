@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // see main_test.go
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
 )
 
 func TestNoDaemonKeepsTheHarnessesEnvironment(t *testing.T) {

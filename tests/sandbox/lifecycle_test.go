@@ -13,7 +13,7 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/doctor"
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/ipc"
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // see main_test.go
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
 )
 
 func TestUpHoldsARunUntilDown(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // the harness is these tests' vocabulary
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // the harness is these tests' vocabulary
 )
 
 func TestMain(m *testing.M) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // see main_test.go
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
 )
 
 func TestTheSandboxSeesOnlyItsWorkspace(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // see main_test.go
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
 )
 
 // signaller sends each signal to each of init's threads. SIGURG comes between

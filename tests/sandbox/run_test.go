@@ -12,7 +12,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // see main_test.go
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
 )
 
 func TestRunPassesStreamsArgumentsAndStatus(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // see main_test.go
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
 )
 
 func numbered(format string, n int) string {

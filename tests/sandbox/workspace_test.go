@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive,staticcheck // see main_test.go
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
 )
 
 func TestAWorkspaceThatHoldsTheWallIsRefused(t *testing.T) {
