@@ -32,6 +32,8 @@ var (
 		"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME",
 		"DBUS_SESSION_BUS_ADDRESS", "CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF",
 		"GIT_CONFIG_GLOBAL", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR",
+		// Where the person's key stores are, for a credential's command and a jump host's ssh.
+		"SSH_AUTH_SOCK", "KRB5CCNAME", "GNUPGHOME", "PASSWORD_STORE_DIR", "GH_CONFIG_DIR", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY",
 	}}
 
 	// Person keeps the whole environment. It is for programs that run on the
