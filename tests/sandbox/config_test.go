@@ -51,12 +51,13 @@ func TestABadConfigurationIsNamedAndNothingRuns(t *testing.T) {
 		"[limits]\nmemory = \"plenty\"": "limits.memory",
 		"[limits]\npids = 1":            "limits.pids",
 		"[env]\numwelt_debug = \"1\"":   "env.umwelt_debug",
-		"image = \"--privileged\"":      "image",
+		"image = \"two words\"":         `key "image"`,
 	} {
 		u.Configure(config)
 		notRun(u, want)
 		a.Exec("touch ran").Refused(want)
 	}
+	u.Configure("mounts = [")
 	u.Umwelt("doctor").Fails("FAIL  the configuration")
 	u.Configure("")
 	a.Exec("test ! -e ran").OK()

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -43,7 +44,7 @@ func TestRunPassesStreamsArgumentsAndStatus(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	for program, want := range map[string][]byte{"cat": data, "true": nil} {
 		cmd := u.Command("umwelt", "run", program)
-		cmd.Stdin = bytes.NewReader(data)
+		cmd.Stdin, cmd.WaitDelay = bytes.NewReader(data), time.Minute // time to take in the last of it
 		Equal(t, u.Finish(cmd).OK() == string(want), true)
 	}
 	Equal(t, u.Sh("echo 'echo piped' | umwelt shell"), "piped\n")
