@@ -100,7 +100,7 @@ func tooDeep(text string) bool {
 }
 
 func (s *Sandbox) check() error {
-	if strings.ContainsFunc(s.Image, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if strings.HasPrefix(s.Image, "-") || strings.ContainsFunc(s.Image, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return fmt.Errorf("key \"image\": %.100q is not the name of an image", s.Image)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {

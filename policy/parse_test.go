@@ -99,7 +99,7 @@ func TestErrorsNameTheFileAndThePlace(t *testing.T) {
 		{project, "hide = ['*.pem']", "pattern"},
 		{project, "protect = ['..']", "not below"},
 		{project, "cache = ['go']", "absolute"},
-		{project, "image = '--flag x'", `"image"`},
+		{project, "image = '--flag'", `"image"`},
 		{project, "[env]\n'A=B' = 'x'", `"env.A=B"`},
 		{project, "[env]\nA = 1", `"env.A"`},
 		{project, "[limits]\nmemory = 4", "a unit"},

@@ -121,11 +121,12 @@ func (a *app) actionCommand() *cobra.Command {
 				return printList(a, actions, report.Action, "there is no action that you may run")
 			}
 			result, err := call(ctx, p, a.host, ipc.HostAction, ipc.HostActionRequest{Name: args[0]})
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if a.json {
+			case a.json:
 				_ = printJSON(result)
-			} else if result.Output != "" {
+			case result.Output != "":
 				fmt.Println(text.Block(strings.TrimSuffix(result.Output, "\n")))
 			}
 			if result.TimedOut {

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 )
 
 // User is an ordinary account that exists for one test, with its own home,
@@ -164,7 +163,7 @@ func (u *User) Configure(toml string) {
 func (u *User) Command(argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(u.T.Context(), "/usr/bin/env", argv...)
 	cmd.Dir, cmd.Env = u.Dir, u.Env
-	cmd.WaitDelay = time.Second
+	cmd.WaitDelay = patience
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Credential: &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.UID), Groups: u.Groups},
 	}
