@@ -38,7 +38,7 @@ func (r *run) openEgress(ctx context.Context, ca trust.CA) error {
 	settings := r.config.User.Egress
 	roots, err := trust.ReadCAFiles(r.d.project.ResolveAll(settings.CAFiles))
 	if err != nil {
-		return fmt.Errorf("%s: key \"egress.ca_files\": %w", r.d.project.UserFile(), err)
+		return fmt.Errorf("%s: %w", r.d.project.UserFile(), err)
 	}
 	h, err := helper.Start(r.nsenter, r.ns)
 	if err != nil {

@@ -89,6 +89,7 @@ func (n *nameServer) wasAskedFor(label string) bool {
 // the tools. config continues the [egress] table.
 func project(t *testing.T, config string, args ...any) *harness.User {
 	t.Helper()
+	upstream.New(t, upstream.Hello) // so that the CA's file exists
 	var mounts []string
 	for _, tool := range tools {
 		mounts = append(mounts, fmt.Sprintf("%q", tool.Dir()))
