@@ -89,12 +89,13 @@ const gitDefaults = `[push]
 	excludesFile = ` + ipc.SupportDir + "/" + IgnoreFile + "\n"
 
 func (g Git) config() string {
-	config := gitDefaults + "[user]\n"
+	var config strings.Builder
+	config.WriteString(gitDefaults + "[user]\n")
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	for _, setting := range [][2]string{{"name", g.name}, {"email", g.email}} {
 		if setting[1] != "" {
-			config += fmt.Sprintf("\t%s = \"%s\"\n", setting[0], quote.Replace(setting[1]))
+			fmt.Fprintf(&config, "\t%s = \"%s\"\n", setting[0], quote.Replace(setting[1]))
 		}
 	}
-	return config
+	return config.String()
 }

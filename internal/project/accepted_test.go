@@ -68,7 +68,7 @@ var awkwardFiles = []string{
 	"# expose = [1] # kept\nexpose = [ # kept\n  2,\n]\n'egress'=[]\ngrant = [{path = '/x'}]\n",
 	"image = 'x'\n[env]\nA = '''\nexpose = [1]\n[limits] # kept\n'''\n",
 	"[[grant]]\npath = '~/a \"lib\"' # kept\n",
-	starter[:strings.Index(starter, "cache = ")] + "# kept\n",
+	strings.Replace(starter, "[%s]", "[] # kept", 1),
 }
 
 func TestSaveAddsItsEntriesAndKeepsTheRest(t *testing.T) {
