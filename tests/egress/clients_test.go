@@ -69,14 +69,18 @@ func TestGitClonesAndPushesAsFarAsItsRulesGo(t *testing.T) {
 	latest := func() string { return harness.Root(t, "git -C "+repository+" log -1 --format=%s") }
 
 	agent.Exec("git clone " + s.URL + "/team/app.git && cat app/README").OK("served")
-	// Past a mebibyte, git sends a body of no stated length.
-	agent.Exec("cd app && head -c 3M /dev/urandom >big && git add big && git commit -qm second").OK()
+	agent.Exec("git -C app commit -qm second --allow-empty").OK()
 	rule := "POST " + s.Name + "/team/app.git/git-receive-pack"
 	agent.Exec("git -C app push").Fails(`the rule "` + rule + `" would allow it`)
 	harness.Equal(t, latest(), "first\n")
 	ask(agent, rule).OK()
 	agent.Exec("git -C app push").OK()
 	harness.Equal(t, latest(), "second\n")
+
+	// Past a mebibyte git sends a body of no stated length, which over HTTP/2
+	// can hang it: see docs/egress.md.
+	agent.Exec("cd app && head -c 3M /dev/urandom >big && git add big && git commit -qm third && git -c http.version=HTTP/1.1 push").OK()
+	harness.Equal(t, latest(), "third\n")
 }
 
 func TestAnInstallFailsClosedUntilThePersonAllowsIt(t *testing.T) {
