@@ -60,6 +60,7 @@ table() {
 		nginx                           nginx-light             nginx               nginx
 		/usr/lib*/squid/security_file_certgen  squid-openssl    squid               squid
 		mitmdump                        mitmproxy               -                   -
+		sudo                            sudo                    sudo                sudo
 		openssl                         openssl                 openssl             openssl
 	END
 	esac
