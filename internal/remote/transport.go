@@ -38,7 +38,7 @@ func (s Server) connect(ctx context.Context, finder spawn.Finder) (t transport, 
 
 func (s Server) unreachable(why string) error {
 	if s.Jump != "" {
-		return fmt.Errorf("cannot reach the host %q at %s through %q: %s\nhint: check that `ssh %[3]s` logs in with no prompt (name any agent with IdentityAgent), and that sshd runs on the host", s.Name, s.address(), s.Jump, why)
+		return fmt.Errorf("cannot reach the host %q at %s through %q: %s\nhint: check that `ssh %[3]s` logs in with no prompt, and that sshd runs on the host", s.Name, s.address(), s.Jump, why)
 	}
 	return fmt.Errorf("cannot reach the host %q at %s: %s\nhint: check the network, and that sshd runs there", s.Name, s.address(), why)
 }

@@ -121,8 +121,9 @@ func TestAnAliasWithAJumpHostIsFollowed(t *testing.T) {
 	server.Admit(u, "far", server.Port, fmt.Sprintf("ProxyJump bastion,%s@127.0.0.1:%d", bastion.Name, bastion.Port))
 	// The person's key is in an agent only, and their ssh shares connections.
 	u.Sh(`cd ~/.ssh; eval "$(ssh-agent -a ~/agent.sock)"; ssh-add -q id_ed25519; rm id_ed25519
-		printf '%s\n' 'Host *' 'IdentityAgent ~/agent.sock' 'Host build' 'ControlMaster auto' 'ControlPath ~/master' >>config
+		printf '%s\n' 'Host build' 'ControlMaster auto' 'ControlPath ~/master' >>config
 		ssh -fN build >/dev/null 2>&1`)
+	u = u.With("SSH_AUTH_SOCK=" + u.Path("~/agent.sock"))
 	add(u, server).OK()
 	u.Sh("ssh -O exit build")
 	h.Contains(t, u.Read(configFile), `jump = "bastion"`, server.HostKey("ed25519"))
