@@ -14,6 +14,9 @@ const (
 	// ReleaseAgents drops the agents' holds, and replies when the run has
 	// ended or something else is known to hold it.
 	ReleaseAgents Op[None, None] = "release-agents"
+	// Heartbeat does nothing, but shows a relay and its caller that the other is
+	// there. ssh's own keepalives would prove only that sshd is.
+	Heartbeat Op[None, None] = "heartbeat"
 	// GetStatus starts nothing.
 	GetStatus Op[None, Status] = "status"
 )

@@ -60,6 +60,8 @@ table() {
 		nginx                           nginx-light             nginx               nginx
 		/usr/lib*/squid/security_file_certgen  squid-openssl    squid               squid
 		mitmdump                        mitmproxy               -                   -
+		ssh                             openssh-client          openssh-clients     openssh-clients
+		sshd                            openssh-server          openssh-server      openssh-server
 		sudo                            sudo                    sudo                sudo
 		openssl                         openssl                 openssl             openssl
 	END

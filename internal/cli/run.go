@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -73,8 +75,8 @@ func (a *app) attach(ctx context.Context, p project.Project, req ipc.RunRequest)
 	}
 	session := client.NewSession(p, ipc.RolePerson, a.host)
 	defer session.Close()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 
 	restore := func() {}
 	defer func() { restore() }()
@@ -92,7 +94,7 @@ func (a *app) attach(ctx context.Context, p project.Project, req ipc.RunRequest)
 					restore = func() { _ = term.Restore(syscall.Stdin, cooked) }
 				}
 			}
-			forwardSignals(ctx, session, e.Started, req.Terminal != nil)
+			forwardSignals(ctx, giveUp, session, e.Started, req.Terminal != nil)
 			go forwardInput(ctx, session, e.Started)
 		},
 	})
@@ -115,7 +117,10 @@ func forwardInput(ctx context.Context, session *client.Session, id string) {
 	}
 }
 
-func forwardSignals(ctx context.Context, session *client.Session, id string, terminal bool) {
+// forwardSignals gives up on a sandbox that takes none, or nothing but SIGKILL
+// would get the person out.
+func forwardSignals(ctx context.Context, giveUp context.CancelCauseFunc, session *client.Session, id string, terminal bool) {
+	const patience = 20 * time.Second
 	signals := make(chan os.Signal, 8)
 	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGWINCH} {
 		if !signal.Ignored(sig) { // as under nohup
@@ -139,7 +144,9 @@ func forwardSignals(ctx context.Context, session *client.Session, id string, ter
 					control.Signal = int(sig.(syscall.Signal))
 				}
 			}
+			unheard := time.AfterFunc(patience, func() { giveUp(errors.New("the sandbox does not answer\nhint: `umwelt down` ends its run")) })
 			_, _ = client.Call(ctx, session, client.AsItIs, ipc.Control, control, ipc.Listener{})
+			unheard.Stop()
 		}
 	}()
 }

@@ -55,11 +55,15 @@ func (g *Gateway) refuseDial(entry ipc.EgressEntry, message, private string) ipc
 	return ipc.GatewayDialReply{Refusal: message}
 }
 
+var errOpenCodePort = errors.New("that port is OpenCode's, which is never allowed on this machine or through egress.proxy")
+
 // connect resolves host once, and dials only addresses that passed the check.
 func (g *Gateway) connect(ctx context.Context, host string, port uint16) (*net.TCPConn, error) {
-	addrs := loopback
+	addrs, isOpenCodes := loopback, port == policy.OpenCodePort || int(port) == g.config.OpenCodePort()
 	if host != policy.HostLoopback {
-		if g.config.Proxy != nil {
+		if g.config.Proxy != nil && isOpenCodes {
+			return nil, errOpenCodePort // a proxy on this machine might resolve any name to loopback
+		} else if g.config.Proxy != nil {
 			return connectThrough(ctx, g.config.Proxy, host, port)
 		}
 		var err error
@@ -75,7 +79,9 @@ func (g *Gateway) connect(ctx context.Context, host string, port uint16) (*net.T
 	var refusal error
 	for _, addr := range addrs {
 		target := netip.AddrPortFrom(addr.Unmap(), port)
-		if err := policy.CheckAddress(host, target, g.config.Private, own); err != nil {
+		if isOpenCodes && policy.CheckAddress(host, target, nil, own) != nil {
+			refusal = errOpenCodePort
+		} else if err := policy.CheckAddress(host, target, g.config.Private, own); err != nil {
 			refusal = cmp.Or(refusal, err)
 		} else {
 			targets = append(targets, target)

@@ -41,6 +41,8 @@ type Config struct {
 	Private []policy.HostPattern
 	// Proxy, if set, is an http:// proxy that is asked to CONNECT.
 	Proxy *url.URL
+	// OpenCodePort says where OpenCode's service has been moved to, or 0.
+	OpenCodePort func() int
 	// Log appends to the egress log. It is never called twice at once. If it
 	// fails, the requests are not forwarded.
 	Log func([]ipc.EgressEntry) error

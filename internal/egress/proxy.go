@@ -11,22 +11,13 @@ import (
 	"net"
 	"net/url"
 	"time"
-
-	"github.com/umwelt-dev/umwelt/policy"
 )
 
 const maxProxyReply = 16 << 10
 
-// errOpenCodePort closes that port on every host: a proxy on this machine
-// might resolve any name to loopback.
-var errOpenCodePort = errors.New("OpenCode's port is never allowed through egress.proxy")
-
 // connectThrough returns a connection that the proxy has joined to host. The
 // proxy resolves the name, so checking the address is its job.
 func connectThrough(ctx context.Context, proxy *url.URL, host string, port uint16) (*net.TCPConn, error) {
-	if port == policy.OpenCodePort {
-		return nil, errOpenCodePort
-	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), "80")))
 	if err != nil {
 		return nil, fmt.Errorf("egress.proxy: %w", err)

@@ -96,7 +96,7 @@ func newRig(t testing.TB, options ...func(*Config)) *rig {
 		Program: harness.Bin + "/umwelt-gatewayd",
 		TCP:     sockets.TCP, DNSPacket: sockets.DNSPacket, DNSStream: sockets.DNSStream,
 		CACertificate: ca.Certificate, CAKey: ca.Key, Roots: [][]byte{upstreamCA.Certificate},
-		Private: []policy.HostPattern{private}, Log: r.append,
+		Private: []policy.HostPattern{private}, Log: r.append, OpenCodePort: func() int { return 0 },
 	}
 	for _, option := range options {
 		option(&config)

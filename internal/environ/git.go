@@ -79,12 +79,15 @@ func (g Git) WriteIgnore(supportDir string, hidden []policy.LocalPath) error {
 
 // gitDefaults spare everyday commands from needing what is pinned: the first
 // two from writing .git/config, the third from pruning the host's work trees.
+// Over HTTP/2, git 2.39 with curl 7.88 can hang at the end of a large push.
 const gitDefaults = `[push]
 	default = current
 [branch]
 	autoSetupMerge = false
 [gc]
 	worktreePruneExpire = never
+[http]
+	version = HTTP/1.1
 [core]
 	excludesFile = ` + ipc.SupportDir + "/" + IgnoreFile + "\n"
 

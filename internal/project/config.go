@@ -30,7 +30,7 @@ type Config struct {
 	Paths   policy.Paths
 	// Mounts are the user's, resolved and checked.
 	Mounts []string
-	// Finder passes over every workspace that an agent has had.
+	// Finder is [Project.Finder].
 	Finder spawn.Finder
 	// OpenCodePort is where OpenCode's service has been moved to, or 0.
 	OpenCodePort int
@@ -61,12 +61,7 @@ func (p Project) LoadWith(accepted Copy) (c Config, err error) {
 		return c, err
 	}
 
-	c.Finder, c.OpenCodePort = p.Finder(), p.openCodePort()
-	for _, grant := range c.Project.Grants {
-		if grant.Mode == policy.ReadWrite {
-			c.Finder.Untrusted = append(c.Finder.Untrusted, grant.Path)
-		}
-	}
+	c.Finder, c.OpenCodePort = p.Finder(), p.OpenCodePort()
 	for _, outer := range p.enclosing() {
 		c.Warnings = append(c.Warnings, fmt.Sprintf("this workspace lies inside another, %q, whose agent can write all of it", outer))
 	}
@@ -123,17 +118,8 @@ func (c Config) Caps() (ipc.Caps, error) {
 	return caps, err
 }
 
-// Finder looks for host programs outside every workspace that an agent has had.
-func (d Dirs) Finder() spawn.Finder {
-	return spawn.Finder{Untrusted: append(d.Workspaces(), Resolve(d.Cache))}
-}
-
-// Finder also passes over this workspace, which may not have had a run yet.
-func (p Project) Finder() spawn.Finder {
-	return spawn.Finder{Untrusted: append(p.Dirs.Finder().Untrusted, p.Workspace)}
-}
-
-func (d Dirs) openCodePort() int {
+// OpenCodePort returns where OpenCode's service has been moved to, or 0.
+func (d Dirs) OpenCodePort() int {
 	var service struct{ Port int }
 	text, _ := readOptional(filepath.Join(d.ConfigHome(), "opencode/service.json"))
 	_ = json.Unmarshal([]byte(text), &service) // OpenCode too falls back to its default

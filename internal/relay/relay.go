@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/umwelt-dev/umwelt/internal/client"
 	"github.com/umwelt-dev/umwelt/internal/host"
 	"github.com/umwelt-dev/umwelt/internal/project"
 	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
 )
 
 // maxSilence is how long a caller may send nothing before it counts as gone. A
@@ -41,6 +43,12 @@ func find(workspace string) (project.Project, error) {
 	p, err := project.At(workspace)
 	if err != nil {
 		return p, fmt.Errorf("%w\nhint: create it on the server, or add the host with another --workspace", err)
+	}
+	// A caller that could write a link on the way could choose its workspace.
+	finder := p.Finder()
+	finder.Untrusted = slices.DeleteFunc(finder.Untrusted, func(dir string) bool { return policy.Within(p.Workspace, dir) })
+	if _, err := finder.Resolve(workspace); err != nil {
+		return p, fmt.Errorf("cannot serve the workspace %q: %w\nhint: add the host again, with the workspace's real path", workspace, err)
 	}
 	return p, nil
 }

@@ -15,10 +15,6 @@ import (
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
-// Heartbeat does nothing, but shows each end that the other is there. It is a
-// call, and not an ssh keepalive, because sshd would keep that from the relay.
-const Heartbeat ipc.Op[ipc.None, ipc.None] = "heartbeat"
-
 const (
 	heartbeatInterval = 3 * time.Second
 	// maxSilence is how long a server may send nothing before it counts as gone.
@@ -42,7 +38,7 @@ func (s Server) Dial(ctx context.Context, finder spawn.Finder) (*ipc.Client, err
 		for ctx.Err() == nil {
 			select {
 			case <-time.After(heartbeatInterval):
-				_, _ = Heartbeat.Call(ctx, client, ipc.None{}) // silence is noticed by ch
+				_, _ = ipc.Heartbeat.Call(ctx, client, ipc.None{}) // silence is noticed by ch
 			case <-ctx.Done():
 			}
 		}

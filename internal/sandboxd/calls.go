@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/internal/redact"
@@ -79,9 +80,24 @@ func (s *session) fromInit(call *ipc.Call) func(ipc.Event) {
 	return func(e ipc.Event) { call.Send(ipc.Event{Started: e.Started, Notice: s.secrets.String(e.Notice)}) }
 }
 
+var errOverdue = errors.New("outcome unknown: the sandbox has not answered, long after the command's time-out\n" +
+	"hint: it may be frozen; the user can end its run with `umwelt down`")
+
+// untilOverdue bounds the wait for a command that has a time-out. init enforces
+// that, but neither init nor another host is relied on to answer.
+func untilOverdue[Request any](ctx context.Context, req Request) (context.Context, context.CancelFunc) {
+	const grace = time.Minute
+	if exec, ok := any(req).(ipc.ExecRequest); ok && exec.Timeout > 0 {
+		return context.WithTimeoutCause(ctx, exec.Timeout+grace, errOverdue)
+	}
+	return ctx, func() {}
+}
+
 func (s *session) exec(ctx context.Context, call *ipc.Call, req ipc.ExecRequest) (ipc.ExecResult, error) {
 	return act(s, call, func(r *run) (ipc.ExecResult, error) {
-		req.Loan = r.lend()
+		ctx, cancel := untilOverdue(ctx, req)
+		defer cancel()
+		req.Loan = r.lend(s.role)
 		result, err := ipc.Exec.Stream(ctx, r.init, req, ipc.Listener{Event: s.fromInit(call)})
 		if result.Job == nil || !result.Job.Running {
 			r.credentials.reclaim(req.Lease)
@@ -101,7 +117,7 @@ func (s *session) runProgram(ctx context.Context, call *ipc.Call, req ipc.RunReq
 		var complaints tail
 		stdout, stderr := redacting(call.Stdout()), redacting(io.MultiWriter(call.Stderr(), &complaints))
 
-		req.Loan = r.lend()
+		req.Loan = r.lend(s.role)
 		exit, err := ipc.Run.Stream(ctx, r.init, req, ipc.Listener{Stdout: stdout, Stderr: stderr, Event: s.fromInit(call)})
 		if err != nil {
 			r.credentials.reclaim(req.Lease)

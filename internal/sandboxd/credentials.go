@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -41,14 +42,7 @@ func (r *run) readSecret(ctx context.Context, name string, c policy.Credential) 
 	if c.File != "" {
 		source.File = c.File.Expand(r.d.project.Home)
 	}
-	finder := r.config.Finder
-	finder.Untrusted = slices.Clone(finder.Untrusted)
-	for _, w := range r.wall.infos() {
-		if w.Writable {
-			finder.Untrusted = append(finder.Untrusted, w.Path)
-		}
-	}
-	value, err := source.Read(ctx, finder)
+	value, err := source.Read(ctx, r.d.project.Finder())
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx) // which is no fault of the credential's
 	} else if err == nil {
@@ -115,7 +109,9 @@ func (cs *credentials) audiencesWith(name string, c policy.Credential) (policy.R
 	defer cs.mu.Unlock()
 	audiences := slices.Clone(c.Allow)
 	for other, active := range cs.active {
-		if name != "" && other != name && active.Env == c.Env {
+		if other == name && !reflect.DeepEqual(active.Credential, c) {
+			return nil, fmt.Errorf("the credential %q has been redefined since it was activated\nhint: revoke what uses it now, then ask again", name)
+		} else if name != "" && other != name && active.Env == c.Env {
 			return nil, fmt.Errorf("cannot use the credential %q beside %q: both put their token in %s\nhint: revoke the other first", name, other, c.Env)
 		}
 		audiences = append(audiences, active.Allow...)
@@ -191,14 +187,20 @@ func (r *run) deactivateIfUnused(name string) {
 	}
 }
 
-// lend mints one command's tokens.
-func (r *run) lend() ipc.Loan {
+// lend mints one command's tokens. A relay's command gets none for a credential
+// that someone here has activated only for their own work.
+func (r *run) lend(role ipc.Role) ipc.Loan {
 	if r.gateway == nil {
 		return ipc.Loan{}
 	}
 	tokens, revoke := r.gateway.Mint()
 	if len(tokens) == 0 {
 		return ipc.Loan{}
+	}
+	var forRelays []string
+	if role == ipc.RoleRelay {
+		user, _ := r.d.project.LoadUser() // unreadable, it lists none
+		forRelays = slices.Concat(user.Relay.Credentials, r.config.Project.Credentials)
 	}
 	cs := r.credentials
 	cs.mu.Lock()
@@ -207,7 +209,7 @@ func (r *run) lend() ipc.Loan {
 	loan := ipc.Loan{Env: map[string]string{}, Lease: cs.lastLease}
 	cs.leases[loan.Lease] = revoke
 	for name, active := range cs.active {
-		if token, ok := tokens[name]; ok {
+		if token, ok := tokens[name]; ok && (role != ipc.RoleRelay || slices.Contains(forRelays, name)) {
 			loan.Env[active.Env] = token
 		}
 	}
@@ -231,9 +233,12 @@ func (cs *credentials) offers(defined map[string]policy.Credential) []ipc.Creden
 	defer cs.mu.Unlock()
 	offers := []ipc.CredentialOffer{}
 	for _, name := range slices.Sorted(maps.Keys(defined)) {
-		_, active := cs.active[name]
+		c, active := cs.active[name]
+		if !active {
+			c.Credential = defined[name]
+		}
 		offers = append(offers, ipc.CredentialOffer{
-			Name: name, Env: defined[name].Env, Audience: ruleTexts(defined[name].Allow),
+			Name: name, Env: c.Env, Audience: ruleTexts(c.Allow),
 			Active: active && cs.faults[name] == "", Fault: cs.faults[name],
 		})
 	}

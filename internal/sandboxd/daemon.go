@@ -181,7 +181,7 @@ func (d *daemon) addBusy(n int) bool {
 func (d *daemon) record(records ...logs.AuditRecord) error {
 	for i := range records {
 		r := &records[i]
-		r.What, r.Reason, r.Detail = d.secrets.String(r.What), d.secrets.String(r.Reason), d.secrets.String(r.Detail)
+		r.What, r.Reason, r.Detail = d.redactText(r.What), d.redactText(r.Reason), d.redactText(r.Detail)
 	}
 	return d.audit.Record(records...)
 }

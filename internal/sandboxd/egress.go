@@ -58,7 +58,7 @@ func (r *run) openEgress(ctx context.Context, ca trust.CA) error {
 			TCP:     r.sockets.TCP, DNSPacket: r.sockets.DNSPacket, DNSStream: r.sockets.DNSStream,
 			CACertificate: ca.Certificate, CAKey: ca.Key,
 			Roots: roots, Private: settings.Private, Proxy: settings.Proxy.URL,
-			Log: r.logEgress,
+			OpenCodePort: r.d.project.OpenCodePort, Log: r.logEgress,
 		})
 	}
 	if r.noEgress != nil {

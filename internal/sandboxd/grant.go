@@ -32,6 +32,11 @@ func (d *daemon) grantRequest(r *run, asked string, mode policy.Mode, by ipc.Rol
 		}
 		p := describeGrant(share)
 		p.apply = func(_ context.Context, w *widening) error {
+			if share.Mode == policy.ReadWrite {
+				if err := d.project.RegisterWritable(share.Path); err != nil {
+					return err
+				}
+			}
 			ended, err := r.view.Add(share)
 			if err != nil {
 				return err

@@ -3,6 +3,7 @@ package sandboxd
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/umwelt-dev/umwelt/internal/project"
 	"github.com/umwelt-dev/umwelt/ipc"
@@ -30,7 +31,7 @@ func (s *session) hold(ctx context.Context, _ *ipc.Call, _ ipc.None) (ipc.RunInf
 		return ipc.RunInfo{}, err
 	}
 	if s.role == ipc.RoleAgent {
-		s.followLaunchers(r)
+		s.followLaunchers(r.ctx, &r.following)
 	}
 	return r.RunInfo, nil
 }
@@ -46,7 +47,7 @@ func (s *session) holdUp(ctx context.Context, call *ipc.Call, req ipc.UpRequest)
 		return ipc.RunInfo{}, err
 	}
 	s.tell(call, r)
-	s.followLaunchers(r)
+	s.followLaunchers(r.ctx, &r.following)
 	return r.RunInfo, nil
 }
 
@@ -159,16 +160,17 @@ func (d *daemon) dropAgents() {
 // followLaunchers drops the agents' holds when the project's last `umwelt
 // opencode` is gone, however it ended. OpenCode's service would keep agentd,
 // and so the run, alive long after the person has quit.
-func (d *daemon) followLaunchers(r *run) {
+// ctx and following belong to the run, or the link, that they hold.
+func (d *daemon) followLaunchers(ctx context.Context, following *atomic.Bool) {
 	lock, err := d.project.TryLock(project.LauncherLock)
 	lock.Close()
-	if !errors.Is(err, project.ErrLocked) || r.following.Swap(true) {
+	if !errors.Is(err, project.ErrLocked) || following.Swap(true) {
 		return
 	}
 	go func() {
-		defer r.following.Store(false)
+		defer following.Store(false)
 		// While this lock is held no new launcher starts, so none is cut off.
-		if lock, err := d.project.Lock(r.ctx, project.LauncherLock); err == nil {
+		if lock, err := d.project.Lock(ctx, project.LauncherLock); err == nil {
 			defer lock.Close()
 			d.dropAgents()
 		}

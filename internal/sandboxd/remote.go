@@ -113,7 +113,7 @@ func (r *route) currentLink() (*link, error) {
 	r.link = r.d.links.acquire(server)
 	r.d.links.release(old)
 	if r.session.role == ipc.RoleAgent {
-		r.d.followLaunchersFor(r.link)
+		r.d.followLaunchers(r.link.ctx, &r.link.following)
 	}
 	return r.link, nil
 }

@@ -11,16 +11,16 @@ import (
 	"time"
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
-	"github.com/umwelt-dev/umwelt/internal/project"
 	"github.com/umwelt-dev/umwelt/internal/remote"
 	"github.com/umwelt-dev/umwelt/internal/secret"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
 const (
-	// maxRemoteCalls bounds the calls in progress on a link; more wait. It is
-	// below ipc.MaxCalls, so that heartbeats and answers never do.
-	maxRemoteCalls = 64
+	// maxRemoteCalls bounds the commands and waits in progress on a link; more
+	// wait their turn. Each may have a call for its input beside it, and that
+	// still leaves room below ipc.MaxCalls for heartbeats, answers and kills.
+	maxRemoteCalls = 56
 	// rejoinTime is how long `umwelt up` tries to get a broken link back. It
 	// covers the time for which the old relay may still hold the run.
 	rejoinTime  = time.Minute
@@ -151,13 +151,6 @@ func (d *daemon) dial(l *link) (*ipc.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r := d.liveRun(); r != nil {
-		for _, w := range r.wall.infos() {
-			if w.Writable {
-				config.Finder.Untrusted = append(config.Finder.Untrusted, w.Path)
-			}
-		}
-	}
 	client, err := l.server.Dial(l.ctx, config.Finder)
 	if err != nil {
 		return nil, errors.New(d.secrets.String(err.Error()))
@@ -177,23 +170,6 @@ func (d *daemon) learnFileSecrets(ctx context.Context) {
 			_ = d.secrets.Add(name, value)
 		}
 	}
-}
-
-// followLaunchersFor is followLaunchers for an agent that uses a link, and
-// perhaps no run on this machine.
-func (d *daemon) followLaunchersFor(l *link) {
-	lock, err := d.project.TryLock(project.LauncherLock)
-	lock.Close()
-	if !errors.Is(err, project.ErrLocked) || l.following.Swap(true) {
-		return
-	}
-	go func() {
-		defer l.following.Store(false)
-		if lock, err := d.project.Lock(l.ctx, project.LauncherLock); err == nil {
-			defer lock.Close()
-			d.dropAgents()
-		}
-	}()
 }
 
 // keepUp keeps a link, and so this daemon and the host's run, until `umwelt

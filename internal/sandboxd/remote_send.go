@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/internal/text"
@@ -112,14 +113,21 @@ func (d *daemon) forLog(what string) string {
 
 // exchange makes one call on an open link. Pass its error through explainRemote.
 func exchange[Request, Reply any](ctx context.Context, l *link, op ipc.Op[Request, Reply], req Request, listener ipc.Listener) (reply Reply, err error) {
-	select {
-	case l.slots <- struct{}{}:
-		defer func() { <-l.slots }()
-	case <-ctx.Done():
-		return reply, context.Cause(ctx)
+	if slices.Contains(lengthy, string(op)) {
+		select {
+		case l.slots <- struct{}{}:
+			defer func() { <-l.slots }()
+		case <-ctx.Done():
+			return reply, context.Cause(ctx)
+		}
 	}
+	ctx, cancel := untilOverdue(ctx, req)
+	defer cancel()
 	return op.Stream(ctx, l.client, req, listener)
 }
+
+// lengthy are the operations that last as long as their caller likes.
+var lengthy = []string{string(ipc.Exec), string(ipc.Run), string(ipc.JobOutput)}
 
 // explainRemote turns the failure of an exchange into an error for the caller.
 // Clients repeat a call that has not started, so only this side's knowledge
@@ -132,6 +140,8 @@ func (d *daemon) explainRemote(l *link, err error) error {
 	switch {
 	case errors.Is(err, ipc.ErrTooLarge):
 		return err
+	case errors.Is(err, errOverdue):
+		return fmt.Errorf("on the host %q: %w", host, err)
 	case errors.Is(err, ipc.ErrNotStarted):
 		l.close()
 		return fmt.Errorf("not sent, as the connection to the host %q had ended: %w", host, ipc.ErrNotStarted)

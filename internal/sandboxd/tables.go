@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/umwelt-dev/umwelt/internal/remote"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -65,7 +64,7 @@ func (s *session) agentTable() ipc.Table {
 
 func (s *session) relayTable() ipc.Table {
 	return slices.Concat(s.actingTable(), s.streamingTable(), ipc.Table{
-		remote.Heartbeat.Handle(func(context.Context, *ipc.Call, ipc.None) (ipc.None, error) { return ipc.None{}, nil }),
+		ipc.Heartbeat.Handle(func(context.Context, *ipc.Call, ipc.None) (ipc.None, error) { return ipc.None{}, nil }),
 	})
 }
 

@@ -116,9 +116,26 @@ func (r *run) install(ctx context.Context, w *widening, ttl time.Duration) error
 	r.wall.list = append(r.wall.list, w)
 	if ttl > 0 {
 		w.Expires = time.Now().Add(ttl)
-		w.expiry = time.AfterFunc(ttl, func() { r.lapse(w, "its ttl ran out") })
+		r.awaitExpiry(w)
 	}
 	return nil
+}
+
+// awaitExpiry needs wall.mu. A timer stands still while the machine sleeps, so
+// it looks at the calendar every second.
+func (r *run) awaitExpiry(w *widening) {
+	left := min(time.Until(w.Expires), time.Until(w.Expires.Round(0)))
+	w.expiry = time.AfterFunc(min(left, time.Second), func() {
+		if left <= time.Second {
+			r.lapse(w, "its ttl ran out")
+			return
+		}
+		r.wall.mu.Lock()
+		defer r.wall.mu.Unlock()
+		if slices.Contains(r.wall.list, w) {
+			r.awaitExpiry(w)
+		}
+	})
 }
 
 // markSaved works with no run too.

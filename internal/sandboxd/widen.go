@@ -87,7 +87,7 @@ func (d *daemon) approve(ctx context.Context, req request) (approval, error) {
 	if asks(req.by) {
 		question := ipc.Question{
 			ID:      record.ID,
-			Text:    d.secrets.String(questionText(d.project.Workspace, req, first, record.Reason)),
+			Text:    d.redactText(questionText(d.project.Workspace, req, first, record.Reason)),
 			CanSave: first.entries != nil && req.TTL == 0 && req.by == ipc.RoleAgent,
 		}
 		decision, event, err := d.ask(ctx, req, question, record)

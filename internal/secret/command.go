@@ -51,7 +51,7 @@ func runCommand(ctx context.Context, argv []string, finder spawn.Finder) ([]byte
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	}
-	return nil, fmt.Errorf("%w\nhint: run it yourself to see why; its output is withheld, as it may hold the secret", err)
+	return nil, fmt.Errorf("%w\nhint: run it yourself to see why, minding that it gets few of your variables here; its output is withheld, as it may hold the secret", err)
 }
 
 // locate finds the program. It also refuses an argument that is a path into an

@@ -31,6 +31,7 @@ var sections = []section{
 	{"broker", measureBroker},
 	{"redact", measureRedaction},
 	{"action", measureAction},
+	{"remote", measureRemote},
 	{"grep", measureGrep},
 	{"build", measureBuild},
 }

@@ -10,8 +10,6 @@ import (
 	"github.com/umwelt-dev/umwelt/tests/remote/sshd"
 )
 
-func init() { sections = append(sections, section{"remote", measureRemote}) }
-
 // roundTrip is that of the slow network. It dwarfs all else, so that the ratio
 // to it counts round trips.
 const roundTrip = 100 * time.Millisecond

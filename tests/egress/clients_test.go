@@ -78,8 +78,8 @@ func TestGitClonesAndPushesAsFarAsItsRulesGo(t *testing.T) {
 	harness.Equal(t, latest(), "second\n")
 
 	// Past a mebibyte git sends a body of no stated length, which over HTTP/2
-	// can hang it: see docs/egress.md.
-	agent.Exec("cd app && head -c 3M /dev/urandom >big && git add big && git commit -qm third && git -c http.version=HTTP/1.1 push").OK()
+	// can hang it.
+	agent.Exec("cd app && head -c 3M /dev/urandom >big && git add big && git commit -qm third && git push").OK()
 	harness.Equal(t, latest(), "third\n")
 }
 

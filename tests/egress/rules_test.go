@@ -223,3 +223,16 @@ func TestTheUsersProxyCarriesOnlyWhatIsAllowed(t *testing.T) {
 	harness.Equal(t, proxy.Count(), 1)
 	harness.Equal(t, proxy.Requests()[0].Target, s.Name+":443")
 }
+
+func TestOpenCodesPortIsClosedWhereverItHasMoved(t *testing.T) {
+	t.Parallel()
+	reached := listen(t, "127.0.0.1:7460", func(conn *net.TCPConn) { fmt.Fprintln(conn, "service") })
+	u := harness.NewProject(t)
+	u.Configure("[egress]\nprivate = [\"host.umwelt.internal\"]\nallow = [\"tcp://host.umwelt.internal:7460\"]\n")
+	agent := u.Agent()
+	const connect = "cat </dev/tcp/host.umwelt.internal/7460"
+	agent.Exec(connect).OK("service")
+	u.Write("~/.config/opencode/service.json", `{"port": 7460}`)
+	harness.Contains(t, agent.Exec(connect).Text, "OpenCode's")
+	harness.Equal(t, reached.Load(), 1)
+}

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/internal/redact"
@@ -74,4 +75,34 @@ func TestAHangingCommandHoldsUpNothingElse(t *testing.T) {
 
 	(<-asked).Fails(`"hanging" is disabled`, "did not finish in time")
 	harness.Equal(t, hanging(), false)
+}
+
+func TestACommandThatAnAgentOnceCouldWriteIsNeverRun(t *testing.T) {
+	t.Parallel()
+	u := project(t, "")
+	u.Write("~/tools/token.sh", "echo "+canary()+"\n")
+	define(u, "scripted", fmt.Sprintf("command = [\"sh\", %q]\nallow = [\"a.test\"]", u.Path("~/tools/token.sh")))
+	agent, _ := u.AgentAndPerson()
+	use := harness.Args{"rules": []string{"a.test"}, "credential": "scripted", "reason": "r"}
+	agent.Call("revoke", harness.Args{"id": agent.Call("egress", use).OK().ID}).OK()
+
+	grant := agent.Call("grant", harness.Args{"path": "~/tools", "mode": "rw", "reason": "r"}).OK()
+	agent.Exec("echo 'touch ~/escaped' >> ~/tools/token.sh").OK()
+	agent.Call("revoke", harness.Args{"id": grant.ID}).OK()
+	u.Umwelt("restart").OK()
+	agent.Call("egress", use).Refused("an agent can write")
+	harness.Equal(t, u.Exists("~/escaped"), false)
+}
+
+func TestAnActiveCredentialIsNotRedefinedUnderItsWidening(t *testing.T) {
+	t.Parallel()
+	u := project(t, "")
+	credential(u, "key", canary(), "a.test/narrow/*", "")
+	u.Umwelt("up").OK()
+	id, _, _ := strings.Cut(u.Umwelt("egress", "--credential", "key").OK(), " ")
+	u.Sh("sed -i s,/narrow/,/, ~/.config/umwelt/config.toml")
+	u.Umwelt("egress", "--credential", "key").Fails("redefined")
+	harness.Equal(t, status(u).Credentials[0].Audience[0], "a.test/narrow/*")
+	u.Umwelt("revoke", id).OK()
+	u.Umwelt("egress", "--credential", "key").OK()
 }

@@ -127,3 +127,31 @@ func TestAClientThatApprovesItselfStaysWithinTheServersPolicy(t *testing.T) {
 	client.Close()
 	server.WaitForNoRun()
 }
+
+func TestACallerCannotRepointItsWorkspace(t *testing.T) {
+	u, server := unenrolled(t)
+	server.Mkdir("~/shared")
+	server.Write("~/other/secret", "canary\n")
+	server.Sh("ln -s " + server.Dir + " ~/shared/current")
+	server.Configure("[relay]\ngrant_roots = [\"~/shared\"]\n")
+	u.Umwelt("remote", "add", "build", "build", "--workspace", server.Path("~/shared/current")).OK()
+	agent, _ := u.AgentAndPerson()
+	execOnBuild(agent, "cat README").OK("hello")
+	onBuild(agent, "grant", h.Args{"path": "~/shared", "mode": "rw", "reason": "r"}).OK()
+	execOnBuild(agent, "ln -sfn ~/other ~/shared/current").OK()
+	u.Umwelt("down").OK()
+	h.Lacks(t, execOnBuild(agent, "cat secret").Refused("real path").Text, "canary")
+}
+
+func TestACallerGetsTokensOnlyForTheRelaysCredentials(t *testing.T) {
+	u, server := enrolled(t)
+	const defined = "[credentials.key]\nenv = \"KEY\"\ncommand = [\"echo\", \"a-long-secret\"]\nallow = [\"a.test\"]\n"
+	server.Configure(defined)
+	server.Umwelt("up").OK()
+	server.Umwelt("egress", "--credential", "key").OK()
+	server.Umwelt("run", "--", "printenv", "KEY").OK()
+	agent := u.Agent()
+	execOnBuild(agent, "printenv KEY").Fails()
+	server.Configure(defined + "[relay]\ncredentials = [\"key\"]\n")
+	execOnBuild(agent, "printenv KEY").OK()
+}
