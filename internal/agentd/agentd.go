@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 
@@ -33,6 +34,8 @@ type agent struct {
 // Run serves one MCP client until it leaves. Nothing is started before the
 // first call, so `initialize` is answered at once.
 func Run(in io.Reader, out io.Writer) error {
+	// It only passes messages on, and one thread does that with fewer wake-ups.
+	runtime.GOMAXPROCS(1)
 	a := &agent{sessions: map[string]*client.Session{}, forms: map[string]*openForm{}}
 	a.project, a.noProject = project.Find(".")
 

@@ -38,12 +38,14 @@ func identify(conn *net.UnixConn) (identity, error) {
 	if err != nil {
 		return identity{}, err
 	}
-	const maxGroups = 65536 // the kernel's own limit
-	groups, size := make([]uint32, maxGroups), uint32(4*maxGroups)
-	var errno unix.Errno
+	var groups []uint32
+	size, errno := uint32(256), unix.ERANGE
 	if err := raw.Control(func(fd uintptr) {
-		_, _, errno = unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS,
-			uintptr(unsafe.Pointer(&groups[0])), uintptr(unsafe.Pointer(&size)), 0)
+		for errno == unix.ERANGE { // with which the kernel gives the size that it needs
+			groups = make([]uint32, size/4)
+			_, _, errno = unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS,
+				uintptr(unsafe.Pointer(&groups[0])), uintptr(unsafe.Pointer(&size)), 0)
+		}
 	}); err != nil || errno != 0 {
 		return identity{}, fmt.Errorf("reading the peer's groups: %w", cmp.Or[error](err, errno))
 	}

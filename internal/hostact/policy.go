@@ -37,7 +37,7 @@ const (
 )
 
 var (
-	actionName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+	actionName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 	actionKeys = []string{"description", "command", "users", "groups", "timeout", "run_as"}
 )
 
@@ -103,7 +103,7 @@ func parsePolicy(text string) (policy, error) {
 	}
 	var p policy
 	for _, name := range slices.Sorted(maps.Keys(file.Actions)) {
-		if !actionName.MatchString(name) {
+		if !actionName.MatchString(name) || len(name) > 64 {
 			return nil, fmt.Errorf("actions.%q: a name is up to 64 letters, digits and inner '.', '_' or '-'", name)
 		}
 		a, err := file.Actions[name].compile(name)

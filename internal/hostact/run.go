@@ -33,8 +33,9 @@ func (j job) run() (ipc.ActionResult, error) {
 	if err != nil {
 		return ipc.ActionResult{}, err
 	}
+	env, _ := spawn.Closed.Env(map[string]string{"GOMAXPROCS": "1"}) // it starts sooner
 	// This path is still our own program after an upgrade has replaced the file.
-	cmd := spawn.Command(context.Background(), spawn.Env{}, "/proc/self/exe", SuperviseArg)
+	cmd := spawn.Command(context.Background(), env, "/proc/self/exe", SuperviseArg)
 	cmd.Args[0] = os.Args[0]
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(order), w

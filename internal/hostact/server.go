@@ -8,6 +8,7 @@ import (
 	"log"
 	"maps"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -40,6 +41,7 @@ type server struct {
 // Serve answers callers until ctx ends. An action that is under way then still
 // finishes, and is logged and answered.
 func Serve(ctx context.Context, listener *net.UnixListener) {
+	runtime.GOMAXPROCS(1) // which is also all the CPU that callers can make root use
 	s := &server{
 		stopping: ctx.Done(),
 		turn:     make(chan struct{}, 1),

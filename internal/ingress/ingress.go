@@ -112,6 +112,8 @@ func carry(ctx context.Context, outside *net.TCPConn, dial Dialer) {
 	}
 	defer outside.Close()
 	defer inside.Close()
+	tune(inside)
+	tune(outside)
 	abort := func() {
 		reset(outside)
 		reset(inside)
@@ -128,6 +130,17 @@ func carry(ctx context.Context, outside *net.TCPConn, dial Dialer) {
 	directions.Go(func() { pour(inside, outside) })
 	pour(outside, inside)
 	directions.Wait()
+}
+
+// tune fits a socket to loopback. BBR's pacing only costs time there, and
+// short queues keep the bytes in the processor's cache.
+func tune(conn *net.TCPConn) {
+	_ = conn.SetReadBuffer(208 << 10)
+	raw, _ := conn.SyscallConn()
+	_ = raw.Control(func(fd uintptr) {
+		_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 128<<10)
+	})
 }
 
 func reset(conn *net.TCPConn) {

@@ -116,6 +116,9 @@ func seal(conn *nftables.Conn) (Listeners, error) {
 	if err := os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("0"), 0); err != nil {
 		return Listeners{}, fmt.Errorf("tuning the sandbox's TCP: %w", err)
 	}
+	// Loopback has no congestion. If the host's default is BBR, its pacing
+	// would only cost time. Every kernel has reno.
+	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_congestion_control", []byte("reno"), 0)
 	return listen()
 }
 

@@ -120,8 +120,9 @@ func (d *daemon) check(req request) (proposal, error) {
 		return proposal{}, errors.New("only a person on this machine can save a widening")
 	case req.Save && req.TTL > 0:
 		return proposal{}, errors.New("a saved widening lasts for every run, so it cannot have a ttl\nhint: give one or the other")
-	}
-	if req.by == byConfig {
+	case req.kind == ipc.KindAction: // whose policy is hostactd's alone
+		return req.check(project.Config{})
+	case req.by == byConfig:
 		return req.check(req.run.config)
 	}
 	config, err := d.project.Load()

@@ -24,7 +24,10 @@ func measureMemory(t testing.TB) []row {
 	time.Sleep(time.Second)
 	idle := memory(u, "VmRSS", resident...)
 
+	// Each size has a run of its own, or the second would count the first's kept output.
 	peakAfter := func(bytes int) float64 {
+		u := h.NewProject(t)
+		a := startAgent(u)
 		h.Contains(t, a.exec(printing(bytes)+"; echo the end"), "the end")
 		return memory(u, "VmHWM", resident...)
 	}
