@@ -218,13 +218,20 @@ func TestTakingAwayPermissionLiftsNothing(t *testing.T) {
 	s.cannotChange("ops/deploy", "vendor/lib/.git")
 
 	// What can still be looked at is still restored and reported.
-	job := s.background("chmod 0 .git/modules; echo up; until test -e go; do sleep 0.05; done; cat .env; echo x >> .git/config; echo {} > .mcp.json; chmod 755 .git/modules")
+	job := s.background(`await() { until test -e $1; do sleep 0.05; done; }; echo up
+		await ready; chmod 0 .git/modules; touch spoiled
+		await go; cat .env; echo x >> .git/config; echo {} > .mcp.json
+		await mend; chmod 755 .git/modules`)
+	s.Write("ready", "")
+	h.Eventually(t, "the job has spoiled the survey", func() bool { return s.Exists("spoiled") })
 	s.Sh("cp .env next; mv next .env; git config a.b c")
 	h.Eventually(t, "both are restored", func() bool {
 		return strings.HasSuffix(story(u, "/.env"), "restored") && story(u, ".git/config") == "restored"
 	})
 	s.Write("go", "")
 	h.Eventually(t, "the change is logged", func() bool { return story(u, ".mcp.json") != "" })
+	s.Exec("true").Refused("cannot check")
+	s.Write("mend", "")
 	h.Eventually(t, "calls start again", func() bool { return !s.Exec("true").IsError })
 	output := s.Call("job", h.Args{"action": "output", "id": job, "wait_s": 60}).OK("Permission denied", "Read-only file system")
 	h.Lacks(t, output.Text, "canary")
