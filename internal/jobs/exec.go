@@ -3,9 +3,8 @@ package jobs
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-dev/umwelt/ipc"
 )
@@ -46,7 +45,7 @@ func (m *Manager) execToExit(ctx context.Context, req ipc.ExecRequest, getShell 
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(s.unread)
+	defer s.receipt.Close()
 	c := m.launch(s, req)
 	if err := m.await(ctx, c); err != nil {
 		return nil, err
@@ -66,16 +65,16 @@ func (m *Manager) execInBackground(req ipc.ExecRequest) (ipc.ExecResult, error) 
 	if err != nil {
 		return ipc.ExecResult{}, err
 	}
-	unix.Close(s.unread)
-	c := m.adopt(m.launch(s, req))
+	c := m.adopt(m.launch(s, req, s.receipt))
 	go m.reportEnd(c, req.Lease)
 	return ipc.ExecResult{Job: new(c.describe())}, nil
 }
 
-func (m *Manager) launch(s *shell, req ipc.ExecRequest) *command {
+// launch closes the shell's pipes, and any others, when its family is gone.
+func (m *Manager) launch(s *shell, req ipc.ExecRequest, others ...io.Closer) *command {
 	c := newCommand(s.family, req.Command)
 	c.pumps = []*pump{startPump(s.output, &c.log)}
-	go m.supervise(c, req.Timeout, s.stdin, s.script)
+	go m.supervise(c, req.Timeout, append(others, s.stdin, s.script)...)
 	s.send(req)
 	return c
 }

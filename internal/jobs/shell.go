@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -23,13 +22,13 @@ import (
 type shell struct {
 	*family
 	stdin, output, script *os.File
-
-	unread int         // the shell's end of script, to see whether it was read
-	sent   atomic.Bool // all of the script is in the pipe
+	// receipt gets a byte when the shell has its command. That the script was
+	// read would prove nothing: a shell that is being killed finishes its read.
+	receipt *os.File
 }
 
 // What the shell does first is kept out of `ps` too, in a variable.
-var awaitCommand = map[string]string{"_0": `unset _0; . /dev/fd/3; exec 3<&-; eval "$_umwelt"`}
+var awaitCommand = map[string]string{"_0": `unset _0; . /dev/fd/3; exec 3<&- 4>&-; eval "$_umwelt"`}
 
 var errNoShell = errors.New("the image has neither bash nor sh on its PATH\nhint: the file tools still work; to run commands, choose an image with a shell")
 
@@ -38,22 +37,16 @@ func (m *Manager) startShell() (*shell, error) {
 		return nil, errNoShell
 	}
 	var p plumbing
-	s := &shell{stdin: p.add(true), output: p.add(false), script: p.add(true)}
+	s := &shell{stdin: p.add(true), output: p.add(false), script: p.add(true), receipt: p.add(false)}
 	err := p.err
-	if err == nil {
-		s.unread, err = unix.FcntlInt(p.childs[2], unix.F_DUPFD_CLOEXEC, 0)
-	}
 	if err == nil {
 		s.family, err = m.reaper.start(spawn.Child{
 			Program:     m.shellPath,
 			Argv:        []string{m.shellName(), "-c", `eval "$_0"`},
 			Env:         m.batchEnv,
 			Dir:         "/", // so that a waiting shell holds no mount busy
-			Descriptors: []uintptr{p.childs[0], p.childs[1], p.childs[1], p.childs[2]},
+			Descriptors: []uintptr{p.childs[0], p.childs[1], p.childs[1], p.childs[2], p.childs[3]},
 		})
-		if err != nil {
-			unix.Close(s.unread)
-		}
 	}
 	p.release(err == nil)
 	return s, err
@@ -82,7 +75,7 @@ func (m *Manager) takeShell() (*shell, error) {
 // send gives the shell its command, and the command its input.
 func (s *shell) send(req ipc.ExecRequest) {
 	var script strings.Builder
-	fmt.Fprintf(&script, "cd -- %s || exit\nunset OLDPWD\nSECONDS=0\n", quote(req.Dir))
+	fmt.Fprintf(&script, "echo >&4\ncd -- %s || exit\nunset OLDPWD\nSECONDS=0\n", quote(req.Dir))
 	if req.Stdin == "" {
 		// Some tools search a pipe, even an empty one, instead of the directory.
 		script.WriteString("exec </dev/null\n")
@@ -93,8 +86,7 @@ func (s *shell) send(req ipc.ExecRequest) {
 	fmt.Fprintf(&script, "_umwelt=%s\n", quote(req.Command))
 
 	go func() {
-		_, err := s.script.WriteString(script.String())
-		s.sent.Store(err == nil)
+		_, _ = s.script.WriteString(script.String()) // the receipt tells
 		s.script.Close()
 		_, _ = s.stdin.WriteString(req.Stdin) // a command need not read its input
 		s.stdin.Close()
@@ -104,8 +96,10 @@ func (s *shell) send(req ipc.ExecRequest) {
 // gotCommand reports, of a shell that has exited, whether it lived to read
 // its command. A waiting shell is an easy victim of another command's `pkill`.
 func (s *shell) gotCommand() bool {
-	waiting, _ := unix.IoctlGetInt(s.unread, unix.TIOCINQ)
-	return s.sent.Load() && waiting == 0
+	waiting := 0
+	raw, _ := s.receipt.SyscallConn()
+	_ = raw.Control(func(fd uintptr) { waiting, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	return waiting > 0
 }
 
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

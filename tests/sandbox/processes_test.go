@@ -162,3 +162,17 @@ func TestJobsAreBounded(t *testing.T) {
 	a.Call("job", Args{"action": "kill", "id": last}).OK()
 	background(a, "true")
 }
+
+// The shell that waits for the next command dies with everything else, perhaps
+// only after it has been given that command.
+func TestACommandRunsOnceEvenRightAfterEveryProcessWasKilled(t *testing.T) {
+	t.Parallel()
+	const rounds = 200
+	u := NewProject(t)
+	agent := u.Agent()
+	for range rounds {
+		agent.Exec("kill -9 -1; true").OK()
+		agent.Exec("printf x >> tally").OK()
+	}
+	Equal(t, len(u.Read("tally")), rounds)
+}
