@@ -57,11 +57,13 @@ func startService(spec Spec) (*service, error) {
 	}
 	defer log.Close()
 
-	// Should it miss our death, the service also ends after ten idle seconds.
+	// If we die, the service ends after ten idle seconds. It must not die with
+	// us: signalled while it makes its namespace, podman leaves a child waiting
+	// for ever. Left to finish, it starts at most an init that finds nobody.
 	s.cmd = spawn.Command(context.Background(), env, podman,
 		"--default-mounts-file=/dev/null", "system", "service", "--time=10", "unix://"+s.socket)
 	s.cmd.Stderr = log
-	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := s.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -101,7 +103,11 @@ func (s *service) connect(ctx context.Context) error {
 
 func (s *service) stop() {
 	// podman may have forked to enter its namespace, so the group is signalled.
-	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+	signals := []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL}
+	if s.client == nil {
+		signals = signals[1:] // it has done nothing yet, and its child may be deaf
+	}
+	for _, sig := range signals {
 		select {
 		case <-s.exited:
 			return
