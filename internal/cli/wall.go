@@ -45,7 +45,7 @@ func (a *app) grantCommand() *cobra.Command {
 		Use:     "grant PATH",
 		Short:   "Let the sandbox see a directory or file",
 		Long:    "Let the sandbox see a directory or file of the host, at the same path. A file is\nalways read-only.",
-		Example: "  umwelt grant ../shared-lib\n  umwelt grant --rw --ttl 1h ~/src/docs",
+		Example: "  umwelt grant ../lib\n  umwelt grant --rw --ttl 1h ~/src/docs",
 		Args:    takes(cobra.ExactArgs(1)),
 	}
 	cmd.Flags().BoolVar(&writable, "rw", false, "let it write there too")
