@@ -18,10 +18,12 @@ const (
 	logDir     = "/var/log/umwelt"
 	maxLogSize = 8 << 20
 	oldLogs    = 4
+	logVersion = 1
 )
 
 // record is one line of a log. It never holds an action's output.
 type record struct {
+	Version  int       `json:"v"`
 	Time     time.Time `json:"time"`
 	Event    string    `json:"event"`
 	ID       string    `json:"id,omitempty"`
@@ -48,7 +50,7 @@ type logFile struct {
 func (l *logFile) append(r record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r.Time = time.Now().UTC()
+	r.Version, r.Time = logVersion, time.Now().UTC()
 	line, err := json.Marshal(r)
 	if err != nil {
 		return err

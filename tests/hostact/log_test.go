@@ -14,7 +14,7 @@ import (
 func TestLogIsWrittenBeforeTheActionAndHoldsNoOutput(t *testing.T) {
 	o := start(t)
 	o.script("peek", "cat "+logDir+"/actions.jsonl; echo confidential; exit 4")
-	h.Contains(t, o.run("peek").Output, `"event":"start"`, "confidential")
+	h.Contains(t, o.run("peek").Output, `"v":1`, `"event":"start"`, "confidential")
 
 	all := records(t, "actions.jsonl")
 	h.Equal(t, len(all), 2)
