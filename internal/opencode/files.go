@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/internal/spawn"
 )
 
 // configNames are the user's files, in the order that OpenCode loads them.
@@ -86,16 +86,8 @@ func (s Setup) checkOutOfReach(path string) error {
 // inReach reports whether path is relative, or passes through a directory that
 // an agent can write. The path need not exist.
 func (s Setup) inReach(path string) bool {
-	if !filepath.IsAbs(path) {
-		return true
-	}
-	for part := filepath.Clean(path); part != "/"; part = filepath.Dir(part) {
-		resolved, err := filepath.EvalSymlinks(part)
-		if err == nil && slices.ContainsFunc(s.Finder.Untrusted, func(dir string) bool { return strings.HasPrefix(resolved+"/", dir+"/") }) {
-			return true
-		}
-	}
-	return false
+	_, err := s.Finder.Resolve(path)
+	return !filepath.IsAbs(path) || errors.Is(err, spawn.ErrUntrusted)
 }
 
 // replaceFile gives path new content, whole or not at all. A link stays a link
