@@ -200,9 +200,21 @@ rm -f "$run/payload.tar"
 for share in "${shares[@]}"; do
 	tar -rf "$run/payload.tar" --owner=0 --group=0 -C "${share#*=}" --transform "s,^\.,${share%%=*},S" .
 done
-cp --reflink=auto "$snapshot" "$run/disk.qcow2"
-start_machine -loadvm booted
-
 terminal=()
 if [[ -t 0 && -t 1 ]]; then terminal=(-t); fi
-guest "${terminal[@]}" "date -s @$(date +%s) >/dev/null && tar -xmf /dev/vdb -C /mnt && cd / && LANG=C.UTF-8 exec ${*@Q}"
+
+# An emulated machine now and then dies by itself, which says nothing about the
+# command. It is then run again from the start. A command that fails is not.
+for attempt in 1 2 3; do
+	cp --reflink=auto "$snapshot" "$run/disk.qcow2"
+	start_machine -loadvm booted
+	status=0
+	guest "${terminal[@]}" "date -s @$(date +%s) >/dev/null && tar -xmf /dev/vdb -C /mnt && cd / && LANG=C.UTF-8 exec ${*@Q}" || status=$?
+	((status == 255)) || exit "$status" # ssh's own
+	sleep 2
+	if kill -0 "$qemu" 2>/dev/null; then exit "$status"; fi
+	qemu=
+	echo "The VM died, in attempt $attempt of 3. Its console ends with:" >&2
+	tail -n 30 "$run/console.log" >&2 || true
+done
+exit 255
