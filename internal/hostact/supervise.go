@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -61,10 +60,7 @@ func (j job) start() (pid int, err error) {
 		"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 		"LANG": "C.UTF-8", "HOME": j.As.Home, "USER": j.As.Name, "LOGNAME": j.As.Name,
 	})
-	if err := cmp.Or(err,
-		unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0),
-		unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC), // whatever the daemon inherited
-	); err != nil {
+	if err := cmp.Or(err, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)); err != nil {
 		return 0, err
 	}
 	cmd := spawn.Command(context.Background(), env, j.Command[0], j.Command[1:]...)
