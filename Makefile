@@ -33,7 +33,7 @@ demo: build
 
 test:
 	@scripts/deps.sh test
-	go test -trimpath $(TESTFLAGS) ./...
+	go test -trimpath -timeout 30m $(TESTFLAGS) ./...
 
 # The test program is copied into the VM, so it too is static.
 test-vm:

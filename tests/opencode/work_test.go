@@ -45,7 +45,7 @@ func TestAdd(t *testing.T) {
 	p.Install()
 
 	// The build cache starts empty, so spare the compiler what work we can.
-	goTest := script.Exec("go test -vet=off -gcflags='all=-N -l -dwarf=false' ./...")
+	goTest := script.Umwelt("exec", harness.Args{"command": "go test -vet=off -gcflags='all=-N -l -dwarf=false' ./...", "timeout_s": 600})
 	seen := p.Converse(
 		goTest,
 		script.Umwelt("read", harness.Args{"path": "sum.go"}),
