@@ -3,7 +3,6 @@ package pins
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,15 +12,18 @@ import (
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
+// maxGitFile bounds a configuration or a pointer. A branch takes about 80 bytes
+// of the first.
+const maxGitFile = 1 << 20
+
 // read returns the text of one of git's small files, or "".
 func (s *surveyor) read(path string) string {
-	const limit = 1 << 20
 	found, ok := s.find(path)
 	if !ok || !found.is(unix.S_IFREG) || s.access(found.path) == policy.Absent {
 		return ""
 	}
 	_, _ = s.watcher.watch(found.path, contentEvents)
-	text, err := safefile.Read(found.path, limit)
+	text, err := safefile.Read(found.path, maxGitFile)
 	s.fail(err)
 	return text
 }
@@ -98,33 +100,11 @@ func (s *surveyor) gitDir(dir, top string) {
 	s.modules(dir + "/modules")
 }
 
-var (
-	hooksPathSetting = setting("hookspath")
-	includeSetting   = setting("path")
-	worktreeSetting  = setting("worktree")
-)
-
-// setting matches a key of a git configuration, in whatever section. A false
-// match only reports or pins one file more.
-func setting(key string) *regexp.Regexp {
-	return regexp.MustCompile(`(?im)^[ \t]*(?:\[.*\][ \t]*)?` + key + `[ \t]*=[ \t]*(?:"([^"\r\n]*)"|([^#;\r\n]*))`)
-}
-
-func values(setting *regexp.Regexp, config string) (found []string) {
-	const most = 16
-	for _, match := range setting.FindAllStringSubmatch(config, most) {
-		if value := match[1] + strings.TrimSpace(match[2]); value != "" {
-			found = append(found, value)
-		}
-	}
-	return found
-}
-
 // reportConfigured reports the hooks and the includes that a configuration
 // names. They are usually tracked files, which a pin would leave stale.
 func (s *surveyor) reportConfigured(dir, top string) {
 	config := s.read(dir + "/config")
-	for _, hooks := range append(values(hooksPathSetting, config), s.HooksPath) {
+	for _, hooks := range append(values(config, "hookspath"), s.HooksPath) {
 		if hooks == "" {
 			continue
 		}
@@ -134,7 +114,7 @@ func (s *surveyor) reportConfigured(dir, top string) {
 		}
 		s.report(hooks)
 	}
-	for _, include := range values(includeSetting, config) {
+	for _, include := range values(config, "path") {
 		s.report(relativeTo(dir, include))
 	}
 }
@@ -191,7 +171,7 @@ func (s *surveyor) modules(dir string) {
 		}
 		if isModule {
 			top := sub
-			for _, worktree := range values(worktreeSetting, s.read(sub+"/config")) {
+			for _, worktree := range values(s.read(sub+"/config"), "worktree") {
 				top = relativeTo(sub, worktree)
 				if found, ok := s.find(top + "/.git"); ok && found.is(unix.S_IFREG) {
 					s.pinDefault(top + "/.git")
