@@ -67,7 +67,9 @@ func (x *exchange) outgoing() *http.Request {
 		Opaque: x.req.Path, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
 	}
 	if strings.HasPrefix(x.req.Path, "//") { // which in Opaque would name a host
-		target.Opaque, target.Path, target.RawPath = "", in.URL.Path, in.URL.RawPath
+		// Given a character that a URL may not hold, net/url would spell the
+		// whole path anew, and lose the difference between %2F and a slash.
+		target.Opaque, target.Path, target.RawPath = "", in.URL.Path, percentEncode(x.req.Path, "\"#<>\\^`{|}")
 	}
 	wantsTrailers := httpguts.HeaderValuesContainsToken(header["Te"], "trailers")
 	dropHopHeaders(header)

@@ -73,14 +73,17 @@ func loggable(text string, limit int) string {
 
 // printable percent-encodes what is not visible ASCII, which changes nothing
 // about the rules that a path matches.
-func printable(text string) string {
-	invisible := func(c rune) bool { return c <= ' ' || c > '~' }
-	if !strings.ContainsFunc(text, invisible) {
+func printable(text string) string { return percentEncode(text, "") }
+
+// percentEncode is [printable] for some more characters too.
+func percentEncode(text, more string) string {
+	encoded := func(c rune) bool { return c <= ' ' || c > '~' || strings.ContainsRune(more, c) }
+	if !strings.ContainsFunc(text, encoded) {
 		return text
 	}
 	var out []byte
 	for _, c := range []byte(text) {
-		if invisible(rune(c)) {
+		if encoded(rune(c)) {
 			out = fmt.Appendf(out, "%%%02X", c)
 		} else {
 			out = append(out, c)

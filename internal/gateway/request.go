@@ -26,10 +26,8 @@ type exchange struct {
 	credential atomic.Pointer[credential]
 }
 
-// ServeHTTP decides one request or HTTP/2 stream, logs it, and only then
-// forwards or refuses it.
-func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{gateway: g, w: w, r: r, req: r.Context().Value(placeKey{}).(policy.EgressRequest)}
+func (g *gateway) newExchange(w http.ResponseWriter, r *http.Request, place policy.EgressRequest) *exchange {
+	x := &exchange{gateway: g, w: w, r: r, req: place}
 	x.req.Method = r.Method
 	// Any other upgrade is dropped. h2c above all would carry further
 	// requests past the rules.
@@ -37,6 +35,13 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if strings.HasPrefix(r.RequestURI, "/") {
 		x.req.Path, _, _ = strings.Cut(r.RequestURI, "?")
 	}
+	return x
+}
+
+// ServeHTTP decides one request or HTTP/2 stream, logs it, and only then
+// forwards or refuses it.
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := g.newExchange(w, r, r.Context().Value(placeKey{}).(policy.EgressRequest))
 	if !g.requests.take(MaxRequests) {
 		x.refuse(ipc.EgressBusy)
 		return
@@ -153,13 +158,19 @@ func (x *exchange) refuse(verdict ipc.Verdict) {
 		status = http.StatusBadRequest
 	case ipc.EgressTooLarge:
 		status = http.StatusRequestEntityTooLarge
+		reason += "\nhint: send it in parts, or the user can raise max_request in umwelt's config.toml"
 	case ipc.EgressRateLimit:
 		status = http.StatusTooManyRequests
+		reason += "\nhint: wait and try again, or the user can raise requests_per_minute in umwelt's config.toml"
 	case ipc.EgressBusy:
 		status = http.StatusServiceUnavailable
+		reason += "\nhint: make fewer requests at once"
 	}
 	x.explain(status, reason)
 }
+
+// maxPathShown bounds the path that a refusal repeats.
+const maxPathShown = 200
 
 // explain answers in the upstream's place.
 func (x *exchange) explain(status int, reason string) {
@@ -167,5 +178,5 @@ func (x *exchange) explain(status int, reason string) {
 		x.w.Header().Set("Connection", "close") // rather than wait for the body
 	}
 	http.Error(x.w, fmt.Sprintf("umwelt: cannot %s %s://%s:%d%s: %s",
-		loggable(x.req.Method, ipc.MaxEgressMethod), x.req.Scheme, x.req.Host, x.req.Port, loggable(x.req.Path, 200), reason), status)
+		loggable(x.req.Method, ipc.MaxEgressMethod), x.req.Scheme, x.req.Host, x.req.Port, loggable(x.req.Path, maxPathShown), reason), status)
 }
