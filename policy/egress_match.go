@@ -186,6 +186,7 @@ func (r Rule) Under(ceiling []HostPattern) bool {
 // where another rule limits paths or methods, or where a credential is used.
 // Give it all the rules that would be in force, in any order.
 func CheckTunnels(rules, audiences Rules) error {
+	limited := slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return r.path == "" && r.methods == "" })
 	for _, tunnel := range rules {
 		if tunnel.scheme != TCP {
 			continue
@@ -196,10 +197,8 @@ func CheckTunnels(rules, audiences Rules) error {
 		if i := slices.IndexFunc(audiences, overlaps); i >= 0 {
 			return fmt.Errorf("the tunnel %q would bypass the credential for %q\nhint: use an https rule for that host and port", tunnel, audiences[i])
 		}
-		for _, r := range rules {
-			if overlaps(r) && (r.path != "" || r.methods != "") {
-				return fmt.Errorf("the tunnel %q would bypass the rule %q\nhint: keep only one of the two", tunnel, r)
-			}
+		if i := slices.IndexFunc(limited, overlaps); i >= 0 {
+			return fmt.Errorf("the tunnel %q would bypass the rule %q\nhint: keep only one of the two", tunnel, limited[i])
 		}
 	}
 	return nil

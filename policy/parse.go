@@ -15,9 +15,12 @@ import (
 // Limits of a configuration file.
 const (
 	MaxFileSize = 64 << 10
-	// maxNesting is far above what any valid file has. The parser's time and
-	// memory grow with the square of a file's depth.
-	maxNesting = 256
+	// These two bound a file's depth, with the square of which the parser's
+	// time and memory grow.
+	maxBraces  = 256
+	maxKeyDots = 23
+	// maxName bounds the name of a credential or a host, and a token's prefix.
+	maxName = 64
 )
 
 // ParseFloor reads the floor. name is the file's path, for errors. No text
@@ -76,8 +79,9 @@ func decodeKnown[T any](name, text string, into *T) (toml.MetaData, error) {
 	if len(text) > MaxFileSize {
 		return toml.MetaData{}, fmt.Errorf("%s is larger than the limit of %s", name, Size(MaxFileSize))
 	}
-	if tooDeep(text) {
-		return toml.MetaData{}, fmt.Errorf("%s is nested too deeply to be a configuration", name)
+	if strings.Count(text, "{") > maxBraces || longDottedKey.MatchString(text) {
+		return toml.MetaData{}, fmt.Errorf("%s may be nested too deeply: the limits are %d opening braces in all, and %d dots in a key"+
+			"\nhint: write each grant as a [[grant]] table", name, maxBraces, maxKeyDots)
 	}
 	meta, err := toml.Decode(strings.ReplaceAll(text, "\r\n", "\n"), into)
 	if fault, ok := errors.AsType[toml.ParseError](err); ok {
@@ -93,11 +97,7 @@ func decodeKnown[T any](name, text string, into *T) (toml.MetaData, error) {
 }
 
 // longDottedKey matches far more parts than any real key or host name has.
-var longDottedKey = regexp.MustCompile(`(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){24}`)
-
-func tooDeep(text string) bool {
-	return strings.Count(text, "{") > maxNesting || longDottedKey.MatchString(text)
-}
+var longDottedKey = regexp.MustCompile(fmt.Sprintf(`(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){%d}`, maxKeyDots+1))
 
 func (s *Sandbox) check() error {
 	if strings.HasPrefix(s.Image, "-") || strings.ContainsFunc(s.Image, func(r rune) bool { return r <= ' ' || r > '~' }) {
@@ -116,8 +116,8 @@ func (s *Sandbox) check() error {
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	headerName   = regexp.MustCompile(`^[A-Za-z][\w-]*$`)
-	tokenPrefix  = regexp.MustCompile(`^[\w.~-]{0,64}$`)
-	entryName    = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,63}$`)
+	tokenPrefix  = regexp.MustCompile(`^[\w.~-]*$`)
+	entryName    = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 )
 
 func checkVariable(name string) error {
@@ -131,8 +131,8 @@ func checkVariable(name string) error {
 
 // CheckName refuses what cannot be the name of a credential or a host.
 func CheckName(name string) error {
-	if !entryName.MatchString(name) {
-		return fmt.Errorf("%.80q is not a valid name; use up to 64 letters, digits, dots, dashes and underscores", name)
+	if !entryName.MatchString(name) || len(name) > maxName {
+		return fmt.Errorf("%.80q is not a valid name; use up to %d letters, digits, dots, dashes and underscores", name, maxName)
 	}
 	return nil
 }
@@ -173,8 +173,8 @@ func (c *Credential) complete() error {
 		return errors.New("allow must list the rules that the secret may be sent under")
 	case !headerName.MatchString(c.Header):
 		return fmt.Errorf("header %.40q is not the name of an HTTP header", c.Header)
-	case !tokenPrefix.MatchString(c.Prefix):
-		return errors.New("prefix may have up to 64 letters, digits and the signs . _ ~ -")
+	case !tokenPrefix.MatchString(c.Prefix) || len(c.Prefix) > maxName:
+		return fmt.Errorf("prefix may have up to %d letters, digits and the signs . _ ~ -", maxName)
 	case c.RequestsPerMinute < 0:
 		return errors.New("requests_per_minute must be positive")
 	}

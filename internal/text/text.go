@@ -39,9 +39,17 @@ func Block(s string) string {
 // Brief strips control characters, folds white space and keeps at most limit
 // characters.
 func Brief(s string, limit int) string {
-	runes := []rune(strings.Join(strings.FieldsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " "))
-	if len(runes) > limit {
-		return string(runes[:limit]) + "…"
+	var runes []rune
+	for word := range strings.FieldsFuncSeq(s, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }) {
+		if len(runes) > 0 {
+			runes = append(runes, ' ')
+		}
+		// It stops early, so that a long text costs no memory.
+		for _, r := range word {
+			if runes = append(runes, r); len(runes) > limit {
+				return string(runes[:limit]) + "…"
+			}
+		}
 	}
 	return string(runes)
 }

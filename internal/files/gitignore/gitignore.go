@@ -59,6 +59,12 @@ func trimSpaces(line string) string {
 	return line[:min(len(trimmed)+backslashes%2, len(line))]
 }
 
+// mayEndAs rules out most of a long list by one byte.
+func (p *pattern) mayEndAs(name string) bool {
+	last := p.glob[len(p.glob)-1]
+	return last == '*' || last == '?' || last == ']' || last == '/' || name == "" || last == name[len(name)-1]
+}
+
 // Ignores reports whether the rules exclude a clean path itself. Everything
 // below an excluded directory is excluded too, which is the caller's to apply.
 // Once ctx is cancelled the answer is false.
@@ -70,11 +76,11 @@ func (r *Rules) Ignores(ctx context.Context, path string, isDir bool) bool {
 			continue
 		}
 		for _, p := range slices.Backward(r.patterns) {
+			if p.dirOnly && !isDir || !p.mayEndAs(name) {
+				continue
+			}
 			if ctx.Err() != nil {
 				return false
-			}
-			if p.dirOnly && !isDir {
-				continue
 			}
 			if p.anchored && matchPath(p.glob, rel) || !p.anchored && matchName(p.glob, name) {
 				return !p.negated
