@@ -34,6 +34,7 @@ var sections = []section{
 	{"remote", measureRemote},
 	{"grep", measureGrep},
 	{"build", measureBuild},
+	{"scale", measureScale},
 }
 
 func main() {
