@@ -126,7 +126,7 @@ func FuzzRequest(f *testing.F) {
 		if served := path.Clean(decoded) + "/"; strings.HasPrefix(served, "/team/") {
 			h.Equal(t, token, fuzzToken)
 			h.Equal(t, strings.EqualFold(out.Method, "TRACE"), false)
-		} else if !strings.HasPrefix(served, "/open/") || out.Method != "GET" || x.credential.Load() != nil || strings.Contains(sent, fuzzToken) {
+		} else if !strings.HasPrefix(served, "/open/") || out.Method != http.MethodGet || x.credential.Load() != nil || strings.Contains(sent, fuzzToken) {
 			t.Fatalf("this was forwarded:\n%s", sent)
 		}
 	})

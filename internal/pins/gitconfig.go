@@ -32,7 +32,7 @@ func skipHeaders(text string) string {
 	inHeader, quoted := false, false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
-		case c == '\n', !inHeader && !strings.Contains("[ \t\r", text[i:i+1]):
+		case c == '\n', !inHeader && strings.IndexByte("[ \t\r", c) < 0:
 			return text[i:]
 		case quoted && c == '\\':
 			i++
