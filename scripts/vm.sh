@@ -93,7 +93,8 @@ ensure_image() {
 # Some nested hosts offer a /dev/kvm that cannot run a guest, so the test is to
 # boot the kernel as far as its complaint about having no root file system.
 choose_accelerator() {
-	accelerator=(-accel tcg,thread=multi -cpu qemu64)
+	# OpenCode needs SSE4.2. A newer model would only add slowly emulated vectors.
+	accelerator=(-accel tcg,thread=multi -cpu Nehalem)
 	local kvm=(-accel kvm -cpu host) verdict=$image/kvm-$(</proc/sys/kernel/random/boot_id)
 	[[ -w /dev/kvm ]] || return 0
 	if [[ ! -e $verdict ]]; then

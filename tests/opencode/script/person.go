@@ -108,16 +108,23 @@ func (c *Conversation) over() bool {
 	}
 }
 
+// AwaitResults returns when the model has had n results, or OpenCode has exited.
+func (c *Conversation) AwaitResults(n int) {
+	c.p.T.Helper()
+	// Each step gets the harness's whole patience.
+	for results := range n {
+		harness.Eventually(c.p.T, fmt.Sprintf("the conversation gets past %d results", results), func() bool {
+			return c.over() || len(c.p.Model.Transcript().Results) > results
+		})
+	}
+}
+
 // Wait returns when OpenCode has exited, with a result for every call.
 func (c *Conversation) Wait() Transcript {
 	t := c.p.T
 	t.Helper()
-	// Each step gets the harness's whole patience.
-	for results := 0; !c.over(); results = len(c.p.Model.Transcript().Results) {
-		harness.Eventually(t, fmt.Sprintf("the conversation gets past %d results", results), func() bool {
-			return c.over() || len(c.p.Model.Transcript().Results) > results
-		})
-	}
+	c.AwaitResults(c.calls)
+	harness.Eventually(t, "OpenCode exits", c.over)
 	seen := c.p.Model.Transcript()
 	if c.err != nil || seen.Raw == "" || len(seen.Results) != c.calls {
 		t.Fatalf("OpenCode ended (%v) after %d of %d calls:\n%.6000s", c.err, len(seen.Results), c.calls, &c.output)

@@ -18,7 +18,8 @@ import (
 const self = "/mnt/packages/self"
 
 // launch builds two releases whose examples differ, installs the last commit
-// from a clone that the VM never sees, and starts the VM.
+// from a clone that the VM never sees, and starts the VM. Of OpenCode's
+// installation, it takes the one program that runs there.
 const launch = `cd "$(dirname "$(go env GOMOD)")"
 	work=$(mktemp -d) && trap 'rm -rf "$work"' EXIT
 	VERSION=1.0.0 DIST=$work/payload/old packaging/build.sh amd64
@@ -28,7 +29,8 @@ const launch = `cd "$(dirname "$(go env GOMOD)")"
 	git clone --quiet . "$work/clone"
 	MAKEFLAGS= make -s -C "$work/clone" install PREFIX="$work/payload/prefix"
 	cp "/proc/$PPID/exe" "$work/payload/self" && chmod -R a+rX "$work/payload"
-	scripts/vm.sh packages="$work/payload" -- "$@"`
+	install -D "$(scripts/tool.sh opencode)/node_modules/.bin/opencode" "$work/opencode/node_modules/.bin/opencode"
+	scripts/vm.sh packages="$work/payload" opencode="$work/opencode" -- "$@"`
 
 func TestMain(m *testing.M) {
 	if os.Args[0] == self {

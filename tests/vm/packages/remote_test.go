@@ -4,15 +4,16 @@ package packages
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/tests/harness"
+	"github.com/umwelt-dev/umwelt/tests/opencode/script"
 )
 
-// The server is a second user, behind the system's own sshd. The agent is a
-// plain MCP client: tests/remote has this conversation with real OpenCode.
-func TestAnAgentWorksHereAndThenDeploysOnARemoteHost(t *testing.T) {
+// The server is a second user, behind the system's own sshd.
+func TestOpenCodeWorksHereAndThenDeploysOnARemoteHost(t *testing.T) {
 	t.Cleanup(func() { harness.Root(t, "rm -f /srv/sum.sh; "+forget) })
 	harness.Root(t, fmt.Sprintf(installDEB, "old"))
 	u, server := harness.NewProject(t).Linger(), harness.NewProject(t)
@@ -30,35 +31,43 @@ func TestAnAgentWorksHereAndThenDeploysOnARemoteHost(t *testing.T) {
 	logins := func() int {
 		return strings.Count(harness.Root(t, "journalctl --sync; journalctl -o cat"), "Accepted publickey for "+server.Name+" ")
 	}
+	person := script.NewPerson(u)
+	person.Install()
 	before := logins()
 
-	agent, person := u.AgentAndPerson()
-	for _, side := range []struct {
-		host string
-		*harness.User
-	}{{"", u}, {"build", server}} {
+	fix := func(host string, side *harness.User) []script.Call {
 		side.Write("sum.sh", "echo $(($1 - $2))\n")
-		test := harness.Args{"host": side.host, "command": `test "$(sh sum.sh 2 3)" = 5 && grep -q '^[0-9]' /sys/fs/cgroup/pids.max && pwd`}
-		agent.Call("exec", test).Fails()
-		agent.Call("edit", harness.Args{"host": side.host, "path": "sum.sh", "old": " - ", "new": " + "}).OK()
-		agent.Call("exec", test).OK(side.Dir)
+		test := script.Umwelt("exec", harness.Args{
+			"host":    host,
+			"command": `test "$(sh sum.sh 2 3)" = 5 && grep -q '^[0-9]' /sys/fs/cgroup/pids.max && echo "passed in $PWD"`,
+		})
+		return []script.Call{test, script.Umwelt("edit", harness.Args{"host": host, "path": "sum.sh", "old": " - ", "new": " + "}), test}
 	}
-
-	deploy := func(host string) harness.Result {
-		return agent.Call("host_action", harness.Args{"host": host, "name": "deploy", "reason": "The test passes."})
+	deploy := func(host string) script.Call {
+		return script.Umwelt("host_action", harness.Args{"host": host, "name": "deploy", "reason": "The test passes."})
 	}
-	deploy("").Refused("deploy") // it is for the server's user alone
-	person.Says("deny")
-	deploy("build").Refused("denied")
+	conversation := person.Start(slices.Concat(
+		fix("", u), fix("build", server), []script.Call{deploy(""), deploy("build"), deploy("build")},
+	)...)
+	conversation.AwaitResults(7)
+	conversation.Answer("deny")
+	conversation.AwaitResults(8)
 	harness.Equal(t, u.Exists("/srv/sum.sh"), false)
-	person.Says("allow")
-	deploy("build").OK("exit code 0")
-	harness.Contains(t, person.LastQuestion(), `on the remote host "build"`, "Publish the script", "/usr/bin/install")
+	harness.Contains(t, conversation.Answer("allow"), "on the remote host", "build", "Publish the script", "/usr/bin/install")
+	results := conversation.Wait().Results
+
+	for i, want := range []string{
+		"exit code 1", "sum.sh", "passed in " + u.Dir,
+		"exit code 1", "sum.sh", "passed in " + server.Dir,
+		"may not run the host action", // it is for the server's user alone
+		"denied", "exit code 0",
+	} {
+		harness.Contains(t, results[i], want)
+	}
 	harness.Equal(t, u.Read("/srv/sum.sh"), "echo $(($1 + $2))\n")
 	harness.Contains(t, u.Umwelt("log").OK(), `on build: run the host action "deploy" [agent] (exit code 0)`)
 	harness.Equal(t, logins(), before+1)
 
-	agent.Session.Close()
 	u.WaitForNoRun()
 	harness.Eventually(t, "the server's run has ended", func() bool {
 		return len(server.Programs("umwelt-sandboxd"))+len(server.Programs("umwelt-init")) == 0
