@@ -3,7 +3,6 @@ package harness
 import (
 	"context"
 	"encoding/json"
-	"os"
 	"strings"
 	"testing"
 
@@ -29,7 +28,7 @@ func (u *User) Agent() *Agent {
 func (u *User) AgentWith(client *mcp.ClientOptions, session *mcp.ClientSessionOptions) *Agent {
 	u.T.Helper()
 	cmd := u.Command("umwelt-agentd")
-	cmd.Stderr = os.Stderr
+	cmd.Stderr = Stderr(u.T, "umwelt-agentd")
 	s, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, client).
 		Connect(u.T.Context(), &mcp.CommandTransport{Command: cmd}, session)
 	Must(u.T, err)
@@ -55,7 +54,7 @@ type Result struct {
 // Call calls a tool. It may be used from any goroutine.
 func (a *Agent) Call(tool string, args Args) Result {
 	a.T.Helper()
-	ctx, cancel := context.WithTimeout(a.T.Context(), 3*patience)
+	ctx, cancel := context.WithTimeout(a.T.Context(), patience)
 	defer cancel()
 	result := Result{t: a.T, ExitCode: -1}
 	raw, err := a.Session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: args})

@@ -80,7 +80,7 @@ func relaunch(tools []Tool) error {
 	if err != nil {
 		return err
 	}
-	_, err = shell(root, `CGO_ENABLED=0 go build -trimpath -o "$1/bin/" ./cmd/... && cp "$2" "$1/self" && chmod -R a+rX "$1"`, payload, program)
+	_, err = shell(root, buildCommand()+` && cp "$2" "$1/self" && chmod -R a+rX "$1"`, payload, program)
 	if err != nil {
 		return err
 	}

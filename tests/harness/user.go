@@ -63,6 +63,7 @@ func NewUser(t testing.TB) *User {
 		for _, p := range u.Processes("") {
 			_ = syscall.Kill(p.PID, syscall.SIGKILL)
 		}
+		u.checkDaemonLogs()
 	})
 	return u
 }
@@ -186,6 +187,7 @@ func (u *User) Finish(cmd *exec.Cmd) Outcome {
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		u.T.Errorf("%q: %v", cmd.Args[1:], err)
 	}
+	checkForCrash(u.T, cmd.Args[1], stderr.String())
 	return Outcome{u.T, cmd.Args[1:], stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 

@@ -63,7 +63,7 @@ func start(t testing.TB) *host {
 
 func (o *host) launch(daemon *exec.Cmd) {
 	o.t.Helper()
-	o.daemon, daemon.Stderr = daemon, os.Stderr
+	o.daemon, daemon.Stderr = daemon, h.Stderr(o.t, "umwelt-hostactd")
 	h.Must(o.t, daemon.Start())
 	o.t.Cleanup(func() {
 		_ = daemon.Process.Signal(syscall.SIGTERM)
