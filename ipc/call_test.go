@@ -108,12 +108,6 @@ func TestAnOperationMissingFromTheTableIsRefused(t *testing.T) {
 	wantWorking(t, c)
 }
 
-func TestTableNamesAreSorted(t *testing.T) {
-	if got := (Table{flooding, echoing}).Names(); !slices.Equal(got, []string{"echo", "flood"}) {
-		t.Fatalf("got %q", got)
-	}
-}
-
 type longerWord struct {
 	word
 	Save bool `json:"save"`

@@ -26,16 +26,6 @@ type work func(context.Context, *Call) (reply []byte, err error)
 // Table lists everything that one kind of peer may ask for.
 type Table []Handler
 
-// Names returns the operations in the table, sorted.
-func (t Table) Names() []string {
-	names := make([]string, len(t))
-	for i, h := range t {
-		names[i] = h.op
-	}
-	slices.Sort(names)
-	return names
-}
-
 // Handle pairs the operation with the function that serves it. The context
 // ends when the caller cancels or leaves. A request with a field that its
 // type lacks is refused.

@@ -19,15 +19,12 @@ func main() {
 
 func run() error {
 	// The harness's environment holds its provider keys. They go before all else.
-	if err := spawn.Scrub(spawn.Host); err != nil {
-		return err
-	}
-	if err := spawn.Undumpable(); err != nil {
+	if err := spawn.Scrub(); err != nil {
 		return err
 	}
 	switch args := os.Args[1:]; {
 	case len(args) == 0:
-		return agentd.Run(os.Stdin, os.Stdout)
+		return agentd.Run()
 	case len(args) == 1 && args[0] == "--version":
 		fmt.Println("umwelt-agentd", version.String())
 		return nil

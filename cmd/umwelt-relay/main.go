@@ -22,10 +22,7 @@ func main() {
 
 func run() error {
 	// The command that the caller asked for is in the environment. It goes unread.
-	if err := spawn.Scrub(spawn.Host); err != nil {
-		return err
-	}
-	if err := spawn.Undumpable(); err != nil {
+	if err := spawn.Scrub(); err != nil {
 		return err
 	}
 	switch args := os.Args[1:]; {

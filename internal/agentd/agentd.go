@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"os/signal"
 	"runtime"
 	"sync"
@@ -31,11 +32,12 @@ type agent struct {
 	forms    map[string]*openForm       // by request state
 }
 
-// Run serves one MCP client until it leaves. Nothing is started before the
-// first call, so `initialize` is answered at once.
-func Run(in io.Reader, out io.Writer) error {
+// Run serves one MCP client on the standard streams, until it leaves. Nothing
+// is started before the first call, so `initialize` is answered at once.
+func Run() error {
 	// It only passes messages on, and one thread does that with fewer wake-ups.
 	runtime.GOMAXPROCS(1)
+	in, out := polled(syscall.Stdin, "stdin"), polled(syscall.Stdout, "stdout")
 	a := &agent{sessions: map[string]*client.Session{}, forms: map[string]*openForm{}}
 	a.project, a.noProject = project.Find(".")
 
@@ -62,6 +64,13 @@ func Run(in io.Reader, out io.Writer) error {
 		}
 		return err
 	}
+}
+
+// polled hands a stream to the poller. A blocking read would hold the one
+// thread, with the call that it has just read, until the runtime noticed.
+func polled(fd int, name string) *os.File {
+	_ = syscall.SetNonblock(fd, true) // it works either way
+	return os.NewFile(uintptr(fd), name)
 }
 
 func (a *agent) session(host string) (*client.Session, error) {

@@ -78,16 +78,17 @@ func withholdDescriptors() error {
 	return nil
 }
 
-// Scrub makes sure that this process holds only the variables that p keeps.
-// If it holds more, Scrub executes the program afresh and does not return:
-// unsetting a variable would leave it in memory and in /proc.
-func Scrub(p Policy) error {
-	env, err := p.Env()
+// Scrub is the first step of a daemon that somebody else starts. It returns in
+// a process that holds only the variables of [Host], and is [Undumpable]. If
+// this one holds more, Scrub executes the program afresh: unsetting a variable
+// would leave it in memory and in /proc.
+func Scrub() error {
+	env, err := Host.Env()
 	if err != nil {
 		return err
 	}
 	if slices.Equal(env.vars, os.Environ()) {
-		return nil
+		return Undumpable()
 	}
 	self, err := os.Executable()
 	if err != nil {

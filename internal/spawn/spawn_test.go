@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	switch os.Args[min(1, len(os.Args)-1)] {
 	case "scrub":
 		fmt.Println("started")
-		err = Scrub(Host)
+		err = Scrub()
 		environ, _ := os.ReadFile("/proc/self/environ")
 		fmt.Printf("%q %q\n", os.Args[2:], environ)
 	case "undumpable":
