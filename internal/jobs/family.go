@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -26,7 +27,7 @@ import (
 // stops a process from changing it.
 type family struct {
 	mark   uint64
-	leader int
+	leader atomic.Int32 // zero until the fork has returned
 
 	// exited is closed when the leader has ended, after code is set. If it
 	// left no descendant, gone is closed by then.
@@ -53,7 +54,11 @@ type reaper struct {
 	proc    *os.File
 	maxMark uint64
 
-	// mu is held while forking, reaping and counting. Nothing is reaped during
+	// forking is held from before a fork until its family knows its leader. It
+	// is not mu, or each call would wait for the start of the next call's shell.
+	forking sync.Mutex
+
+	// mu is held while reaping and counting. Nothing is reaped during
 	// a census, so a family's topmost process, alive or a zombie, is sure to be
 	// seen in it however fast its members fork and exit.
 	mu       sync.Mutex
@@ -93,36 +98,75 @@ func newReaper() (*reaper, error) {
 
 // start forks the leader of a new family.
 func (r *reaper) start(child spawn.Child) (*family, error) {
+	f := r.found()
+	if err := r.fork(f, child); err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.families, f.mark)
+		return nil, err
+	}
+	select {
+	case r.started <- struct{}{}:
+	default:
+	}
+	return f, nil
+}
+
+// found enters a family before it has a member, so that no census takes its
+// leader for an orphan.
+func (r *reaper) found() *family {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := &family{mark: 1, exited: make(chan struct{}), gone: make(chan struct{})}
 	for r.families[f.mark] != nil {
 		f.mark++
 	}
+	r.families[f.mark] = f
+	return f
+}
+
+func (r *reaper) fork(f *family, child spawn.Child) error {
+	r.forking.Lock()
+	defer r.forking.Unlock()
 	// The child is born with the mark, which init wears for the moment.
 	if err := unix.Setrlimit(markLimit, &unix.Rlimit{Cur: f.mark, Max: r.maxMark}); err != nil {
-		return nil, fmt.Errorf("marking the command: %w\nhint: raise the host's hard limit on file locks (ulimit -Hx)", err)
+		return fmt.Errorf("marking the command: %w\nhint: raise the host's hard limit on file locks (ulimit -Hx)", err)
 	}
+	var pid int
 	forked := make(chan error)
 	r.forks <- func() {
 		var err error
-		f.leader, err = spawn.Fork(child)
+		pid, err = spawn.Fork(child)
 		forked <- err
 	}
 	if err := <-forked; errors.Is(err, unix.EAGAIN) {
-		return nil, errors.New("the sandbox is at its cap on processes\nhint: end a job with `job kill`")
+		return errors.New("the sandbox is at its cap on processes\nhint: end a job with `job kill`")
 	} else if err != nil {
-		return nil, err
+		return err
 	}
 	// When memory runs out, the kernel is to kill a command, never init.
-	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", f.leader), []byte("1000"), 0)
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
+	f.leader.Store(int32(pid))
+	return nil
+}
 
-	r.families[f.mark] = f
-	select {
-	case r.started <- struct{}{}:
-	default:
+// ledBy returns the family whose leader pid was, if there is one.
+func (r *reaper) ledBy(pid int) *family {
+	find := func() *family {
+		for _, f := range r.families {
+			if int(f.leader.Load()) == pid && !f.reaped {
+				return f
+			}
+		}
+		return nil
 	}
-	return f, nil
+	if f := find(); f != nil {
+		return f
+	}
+	// A leader can end before its fork has returned.
+	r.forking.Lock()
+	defer r.forking.Unlock()
+	return find()
 }
 
 // kill dooms a family; its gone channel says when the last member has ended.
@@ -138,7 +182,7 @@ func (r *reaper) signal(f *family, sig unix.Signal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !f.reaped {
-		_ = unix.Kill(-f.leader, sig)
+		_ = unix.Kill(-int(f.leader.Load()), sig)
 	}
 }
 
@@ -165,11 +209,9 @@ func (r *reaper) reap() {
 		if pid <= 0 {
 			break
 		}
-		for _, f := range r.families {
-			if f.leader == pid && !f.reaped && !status.Stopped() {
-				f.reaped, f.code = true, exitCode(status)
-				leaderless = append(leaderless, f)
-			}
+		if f := r.ledBy(pid); f != nil && !status.Stopped() {
+			f.reaped, f.code = true, exitCode(status)
+			leaderless = append(leaderless, f)
 		}
 	}
 	r.census()

@@ -51,13 +51,13 @@ func New(workspace string, env, userEnv map[string]string) (*Manager, error) {
 	}
 	m := &Manager{
 		workspace: workspace, env: env, userEnv: userEnv, batchEnv: batchEnv,
-		reaper: reaper, spare: make(chan *shell), attached: map[string]*attachment{},
+		reaper: reaper, spare: make(chan *shell, spareShells-1), attached: map[string]*attachment{},
 		ended: make(chan ipc.Lease),
 	}
 	for _, name := range []string{"bash", "sh"} {
 		m.shellPath = cmp.Or(m.shellPath, lookPath(name, "/usr/bin:/bin:"+batchEnv.Get("PATH"), "/"))
 	}
-	go m.keepSpareShell()
+	go m.keepSpareShells()
 	return m, nil
 }
 

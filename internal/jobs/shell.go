@@ -52,9 +52,13 @@ func (m *Manager) startShell() (*shell, error) {
 	return s, err
 }
 
-// keepSpareShell runs for the life of init, starting a shell whenever the
+// spareShells is how many wait. With one, a call that follows another at once
+// would find its shell still starting.
+const spareShells = 2
+
+// keepSpareShells runs for the life of init, starting a shell whenever a
 // waiting one has been taken.
-func (m *Manager) keepSpareShell() {
+func (m *Manager) keepSpareShells() {
 	for {
 		if s, err := m.startShell(); err == nil {
 			m.spare <- s
