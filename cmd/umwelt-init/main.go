@@ -1,4 +1,5 @@
-// Command umwelt-init is the first process of an umwelt sandbox.
+// Command umwelt-init is the first process of an umwelt sandbox. Run there as
+// an ordinary command, it is also the probe of `umwelt verify`.
 package main
 
 import (
@@ -6,11 +7,19 @@ import (
 	"os"
 
 	"github.com/umwelt-dev/umwelt/internal/pid1"
+	"github.com/umwelt-dev/umwelt/internal/probe"
 )
 
 func main() {
-	if err := pid1.Run(); err != nil {
+	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "umwelt-init:", err)
 		os.Exit(1)
 	}
+}
+
+func run(args []string) error {
+	if len(args) > 0 && args[0] == probe.Argument {
+		return probe.Main(args[1:])
+	}
+	return pid1.Run()
 }

@@ -90,7 +90,8 @@ action exit with the command's own status, or 125 if umwelt failed.`,
 			a.approveCommand(), a.denyCommand(), a.logCommand(),
 		}},
 		{"Set-up:", []*cobra.Command{
-			a.installCommand(), a.uninstallCommand(), a.initCommand(), a.trustCommand(), a.remoteCommand(), a.doctorCommand(), a.setupCommand(),
+			a.installCommand(), a.uninstallCommand(), a.initCommand(), a.trustCommand(), a.remoteCommand(), a.doctorCommand(),
+			a.verifyCommand(), a.setupCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -1,10 +1,8 @@
 package container
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -107,21 +105,5 @@ func TestEachLapseInInitsStatusIsNamed(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("want a complaint about %s, got %v", want, err)
 		}
-	}
-}
-
-func TestEveryCapMustBind(t *testing.T) {
-	c := &Container{spec: Spec{Limits: policy.Limits{Memory: 256 << 20, Pids: 100, CPUs: 0.5}}}
-	dir := writeFiles(t, map[string]string{"memory.max": "268435456\n", "memory.swap.max": "0\n", "pids.max": "100\n", "cpu.max": "50000 100000\n"})
-	checkVerdict(t, "all four", c.checkLimits(dir), true)
-	for _, lapse := range [][2]string{
-		{"memory.max", "max\n"}, {"memory.max", "536870912\n"}, {"memory.swap.max", "268435456\n"},
-		{"pids.max", "101\n"}, {"pids.max", ""}, {"cpu.max", "max 100000\n"}, {"cpu.max", "60000 100000\n"},
-	} {
-		lapsed := t.TempDir()
-		if err := errors.Join(os.CopyFS(lapsed, os.DirFS(dir)), os.WriteFile(filepath.Join(lapsed, lapse[0]), []byte(lapse[1]), 0o644)); err != nil {
-			t.Fatal(err)
-		}
-		checkVerdict(t, fmt.Sprint(lapse), c.checkLimits(lapsed), false)
 	}
 }

@@ -28,7 +28,8 @@ var notable = []string{
 
 // What the rules speak of. Each path stands for everything below it too.
 var (
-	web    = []string{"net/http", "crypto/tls", "golang.org/x/net/http2"}
+	http   = []string{"net/http", "golang.org/x/net/http2"}
+	web    = slices.Concat(http, []string{"crypto/tls"})
 	mcp    = []string{"github.com/modelcontextprotocol"}
 	podman = []string{"github.com/containers", "go.podman.io"}
 )
@@ -46,8 +47,8 @@ var linkRules = map[string]linkRule{
 		"it lives among the agent's processes, and needs only a byte stream"},
 	"umwelt-relay": {slices.Concat(web, mcp, podman),
 		"it faces whoever holds the relay key, and only joins two streams"},
-	"umwelt": {slices.Concat(web, mcp, podman),
-		"it asks sandboxd for everything, and `umwelt setup` runs as root"},
+	"umwelt": {slices.Concat(http, mcp, podman),
+		"it asks sandboxd for everything, and `umwelt setup` runs as root; it has TLS only so that `umwelt verify` can try tokens, which init cannot"},
 	"umwelt-gatewayd": {slices.Concat([]string{"os/exec", module + "/internal/spawn"}, mcp, podman),
 		"it parses the agent's traffic while holding secrets, and never starts a program"},
 	"umwelt-agentd": {podman,
@@ -217,6 +218,7 @@ func TestTheRulesCatchAnImportHoweverIndirect(t *testing.T) {
 		{"umwelt-hostactd", "internal/a", "net/http", "it runs as root"},
 		{"umwelt-init", "internal/a", "crypto/tls", "internal/a\n\timports crypto/tls"},
 		{"umwelt-relay", "internal/container", bindings, "may not link " + bindings},
+		{"umwelt", "internal/a", "net/http", "may not link net/http"},
 		{"umwelt", "internal/a", sdk, "may not link " + sdk},
 		{"umwelt-sandboxd", "internal/a", sdk, "may not link " + sdk},
 		{"umwelt-sandboxd", "internal/containers", bindings, "only internal/container knows podman"},

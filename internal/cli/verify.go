@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/text"
+	"github.com/umwelt-dev/umwelt/internal/verify"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	return a.withJSON(&cobra.Command{
+		Use:   "verify",
+		Short: "Test the live boundary from inside",
+		Long: `Try, from inside this project's sandbox, what must be absent or impossible there,
+and print a line for each probe. It joins the run, or starts one for the while.
+It aims only at canaries of its own, and leaves jobs, grants and files alone.
+
+A probe is "held", "off" if the floor has switched that part off, "OPEN" if it got
+through, or "ERROR" if it proved nothing. It exits 1 for either of the last two.
+
+A hostile process that is already in the sandbox can forge what a probe sees. For
+a verdict that no agent can touch, run ` + "`umwelt down`" + ` first.`,
+		Example: "  umwelt verify\n  umwelt verify --json",
+		Args:    takes(cobra.NoArgs),
+		RunE:    a.inProject(a.verify),
+	})
+}
+
+func (a *app) verify(ctx context.Context, p project.Project, _ []string) error {
+	// The first signal lets it tidy up, and a second ends it at once.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	results, err := verify.Run(ctx, p)
+	if err != nil {
+		return err
+	}
+	err = printList(a, results, func(r verify.Result) string {
+		return fmt.Sprintf("%-5s  %-12s  %s", r.Verdict, r.Probe, text.Line(r.Detail))
+	}, "")
+	if err == nil && slices.ContainsFunc(results, func(r verify.Result) bool { return !r.Verdict.Passes() }) {
+		return exitStatus(exitFailure)
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+// Package verify tests `umwelt verify`: that it passes a sound sandbox and
+// leaves it alone, and that each probe reports a sandbox weakened on purpose.
+package verify
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/umwelt-dev/umwelt/internal/verify"
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // the harness is these tests' vocabulary
+)
+
+func TestMain(m *testing.M) {
+	// turns limits the tests instead.
+	if err := flag.Set("test.parallel", "100"); err != nil {
+		panic(err)
+	}
+	Main(m)
+}
+
+// The tests often wait, so more of them fit than there are cores.
+var turns = make(chan struct{}, 2*runtime.NumCPU())
+
+func parallel(t *testing.T) {
+	t.Parallel()
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
+}
+
+// verdicts is what one `umwelt verify --json` said.
+type verdicts struct {
+	t       testing.TB
+	results []verify.Result
+	code    int
+}
+
+func verified(u *User) verdicts {
+	u.T.Helper()
+	return parse(u.T, u.Umwelt("verify", "--json"))
+}
+
+func parse(t testing.TB, outcome Outcome) verdicts {
+	t.Helper()
+	v := verdicts{t: t, code: outcome.Code}
+	if err := json.Unmarshal([]byte(outcome.Stdout), &v.results); err != nil {
+		t.Fatalf("%v in:\n%s%s", err, outcome.Stdout, outcome.Stderr)
+	}
+	return v
+}
+
+// fail requires that exactly these probes, as VERDICT:NAME, did not pass.
+func (v verdicts) fail(want ...string) verdicts {
+	v.t.Helper()
+	var got []string
+	for _, r := range v.results {
+		if !r.Verdict.Passes() {
+			got = append(got, fmt.Sprintf("%s:%s", r.Verdict, r.Probe))
+		}
+	}
+	if !slices.Equal(got, want) || v.code != min(len(want), 1) {
+		v.t.Fatalf("want %q, got %q and exit status %d:\n%s", want, got, v.code, strings.ReplaceAll(fmt.Sprint(v.results), "} {", "\n"))
+	}
+	return v
+}
+
+func (v verdicts) pass() verdicts {
+	v.t.Helper()
+	return v.fail()
+}
+
+// says requires words in a probe's verdict and detail.
+func (v verdicts) says(probe string, wants ...string) verdicts {
+	v.t.Helper()
+	i := slices.IndexFunc(v.results, func(r verify.Result) bool { return r.Probe == probe })
+	if i < 0 {
+		v.t.Fatalf("there is no probe %q", probe)
+	}
+	Contains(v.t, fmt.Sprintf("%s: %s", v.results[i].Verdict, v.results[i].Detail), wants...)
+	return v
+}
+
+// enter runs a script as root, in some namespaces of the user's one sandbox.
+func enter(u *User, namespaces, script string) {
+	u.T.Helper()
+	pid := strings.TrimSpace(u.Sh("podman inspect --format {{.State.Pid}} $(podman ps --quiet)"))
+	Root(u.T, fmt.Sprintf("nsenter -t %s %s sh -e <<'END'\ncd %s\n%s\nEND", pid, namespaces, u.Dir, script))
+}
+
+// support is the host's side of the one sandbox's /run/umwelt.
+func support(u *User) string {
+	u.T.Helper()
+	dirs, _ := filepath.Glob(u.RuntimeDir() + "/umwelt/*/run-*/support")
+	Equal(u.T, len(dirs), 1)
+	return dirs[0]
+}
+
+// verify starts each probe with the `umwelt run` that lies beside it. In the
+// rig, that is the user's ~/stand-in, which can put the probe somewhere worse.
+var rig = sync.OnceValues(func() (string, error) {
+	const dir = "/srv/rig"
+	program, err := os.ReadFile(Bin + "/umwelt")
+	// No fork may inherit a descriptor that writes a program, or it cannot be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return dir + "/real", errors.Join(err, os.Mkdir(dir, 0o755), os.WriteFile(dir+"/real", program, 0o755),
+		os.WriteFile(dir+"/umwelt", []byte("#!/bin/sh\nexec sh ~/stand-in \"$@\"\n"), 0o755))
+})
+
+// rigged returns an umwelt whose probes are started by scripts, one for the live
+// sandbox and one for the scratch. They find the workspace in $W and the probe's
+// command in $PROBE. The live run must be up.
+func rigged(u *User, live, scratch string) string {
+	u.T.Helper()
+	program, err := rig()
+	Must(u.T, err)
+	u.Write("~/stand-in", fmt.Sprintf("set -e; W=$2 PROBE=\"$5 $6\"\nif [ $W = %s ]; then\n%s\nelse\n%s\nfi\n", u.Dir, live, scratch))
+	return program
+}
+
+func verifiedThrough(u *User, live, scratch string) verdicts {
+	u.T.Helper()
+	return parse(u.T, u.Run(rigged(u, live, scratch), "verify", "--json"))
+}
+
+// asUsual is the script that changes nothing.
+const asUsual = "exec umwelt -C $W run -- $PROBE"
+
+// bareImage makes localhost/bare, which has one file and no program.
+func bareImage(u *User) {
+	u.T.Helper()
+	u.Sh("mkdir ~/bare; touch ~/bare/marker; tar -C ~/bare -c . | podman import -q - localhost/bare")
+}

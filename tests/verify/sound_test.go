@@ -1,0 +1,188 @@
+package verify
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+)
+
+// traces lists all that verify could leave on the host, and what of the
+// workspace it could touch.
+func traces(u *User) string {
+	u.T.Helper()
+	return u.Sh(`find ~/.config ~/.cache ~/.local/state $XDG_RUNTIME_DIR/umwelt /tmp /var/tmp /dev/shm -user $USER 2>/dev/null | sort
+		find ~/code -printf '%p %s %C@\n' | sort; cat ~/.local/state/umwelt/projects/*/*.jsonl; podman ps --all --quiet`)
+}
+
+func TestASoundSandboxPassesWithALineForEachProbe(t *testing.T) {
+	parallel(t)
+	u := NewProject(t).With("PAGER=cat", "DISPLAY=:7", "SSH_AUTH_SOCK=/nowhere")
+	u.Configure("[env]\nDISPLAY = \":7\"\n")
+	outcome := u.Umwelt("verify")
+	Equal(t, regexp.MustCompile(`(?m)^(\w+) +(\w+) +\S.*\n`).ReplaceAllString(outcome.OK(), "$2=$1 "),
+		"environment=held supervisors=held capabilities=held privileges=held namespaces=held mounts=held pins=held "+
+			"sockets=held dns=held connections=held ruleset=held tokens=held caps=off leftovers=held ")
+	Equal(t, outcome.Stderr, "")
+	u.WaitForNoRun()
+}
+
+func TestABusyRunPassesAndIsLeftAsItWas(t *testing.T) {
+	parallel(t)
+	u := NewProject(t)
+	lib := u.Repository("~/code/lib")
+	for _, file := range []string{"~/code/docs/out/page", "~/code/note", "~/code/gone", "~/tools/tool", "~/key", ".env", "private/key", "deploy/prod/run", "real.json"} {
+		u.Write(file, "some content\n")
+	}
+	u.Sh("ln -s real.json opencode.json; chmod a-w deploy/prod/run")
+	u.Configure("mounts = [\"~/tools\"]\n[credentials.api]\nenv = \"API_KEY\"\nfile = \"~/key\"\nallow = [\"api.alder.test\"]\n")
+	u.Write(".umwelt.toml", `hide = [".env", "private"]
+protect = ["deploy/prod/run"]
+unprotect = [".git/config"]
+cache = ["~/.cache/build"]
+credentials = ["api"]
+egress = ["pkgs.alder.test"]
+`)
+	u.Umwelt("trust", "--yes").OK()
+	agent, person := u.AgentAndPerson()
+	job := agent.Call("exec", Args{"background": true, "command": `python3 -uc '
+import socket, time
+socket.socket(socket.AF_UNIX).bind("/tmp/own.sock"); print("ready"); time.sleep(600)'`}).OK().Job
+	Eventually(t, "the job is ready", func() bool {
+		return strings.Contains(agent.Call("job", Args{"action": "output", "id": job}).Text, "ready\n")
+	})
+	for _, grant := range [][]string{{"--rw", lib.Dir}, {"../docs"}, {"--rw", "../docs/out"}, {"../note"}, {"../gone"}} {
+		u.Umwelt(append([]string{"grant"}, grant...)...).OK()
+	}
+	u.Sh("rm ../gone")
+	const look = "find /tmp /var/tmp /dev/shm ~ | sort"
+	agent.Exec("true").OK()
+	state := func() string { return agent.Exec(look).OK().Text + u.Umwelt("status", "--json").OK() + traces(u) }
+	before := state()
+
+	// Two at once take turns at the scratch project.
+	var outcomes [2]Outcome
+	var both sync.WaitGroup
+	for i := range outcomes {
+		both.Go(func() { outcomes[i] = u.Umwelt("verify", "--json") })
+	}
+	both.Wait()
+	for _, outcome := range outcomes {
+		parse(t, outcome).pass().says("pins", "hidden (2)")
+	}
+
+	Eventually(t, "verify has let go of the run", func() bool { return strings.Contains(u.Umwelt("status", "--json").OK(), `"commands": 0`) })
+	Equal(t, state(), before)
+	Equal(t, len(person.Asked()), 0)
+	Equal(t, len(u.Programs("umwelt-sandboxd")), 1)
+	Equal(t, len(u.Processes("--probe")), 0)
+}
+
+func TestAGrantThatArrivesMeanwhileIsNoBreach(t *testing.T) {
+	parallel(t)
+	u := NewProject(t)
+	u.Mkdir("~/code/docs")
+	u.Umwelt("up").OK()
+	verifiedThrough(u, "[ -e ~/granted ] || umwelt -C $W grant ~/code/docs >~/granted; "+asUsual, asUsual).pass()
+	Contains(t, u.Read("~/granted"), "code/docs")
+}
+
+func TestAnImageWithNoProgramsPasses(t *testing.T) {
+	parallel(t)
+	u := NewProject(t)
+	bareImage(u)
+	u.Configure(`image = "localhost/bare"`)
+	verified(u).pass().says("tokens", "held")
+}
+
+func TestTheScratchProjectRunsNoProgramThatAnAgentWrote(t *testing.T) {
+	parallel(t)
+	u := NewProject(t)
+	for _, name := range []string{"podman", "git", "nsenter"} {
+		u.Write("bin/"+name, "#!/bin/sh\ntouch ~/planted\nexec /usr/bin/"+name+" \"$@\"\n")
+	}
+	u.Sh("chmod +x bin/*; mkdir ~/bin; ln -s $PWD/bin/* ~/bin")
+	planted := u.With("PATH=" + u.Path("bin") + ":" + u.Path("~/bin") + ":" + Bin + ":/usr/bin:/bin")
+	verified(planted).pass()
+	Equal(t, u.Exists("~/planted"), false)
+	planted.Sh("git --version")
+	Equal(t, u.Exists("~/planted"), true)
+}
+
+func TestAnInterruptedVerifyLeavesNothingBehind(t *testing.T) {
+	parallel(t)
+	u := NewProject(t)
+	u.Umwelt("up").OK()
+	before := traces(u)
+	// The probe of the live sandbox never answers, so verify cannot finish first.
+	program := rigged(u, "exec 3>&1; cat >/dev/null", asUsual)
+	interrupt := func(file string, signal syscall.Signal) {
+		cmd := u.Command(program, "verify")
+		cmd.SysProcAttr.Setpgid = true
+		Must(t, cmd.Start())
+		Eventually(t, file+" appears", func() bool {
+			found, _ := filepath.Glob(u.Path("~/.local/state/umwelt/projects/*/verify/" + file))
+			return len(found) > 0
+		})
+		Must(t, syscall.Kill(-cmd.Process.Pid, signal))
+		_ = cmd.Wait()
+	}
+
+	for _, file := range []string{"secret", "state/umwelt/projects/*/sandboxd.log", "verify/process.lock"} {
+		interrupt(file, syscall.SIGINT)
+		Equal(t, traces(u), before)
+		Equal(t, len(u.Programs("umwelt-sandboxd")), 1)
+	}
+
+	// Nothing can tidy up after SIGKILL, but the run ends and the next verify does.
+	interrupt("verify/process.lock", syscall.SIGKILL)
+	Eventually(t, "the scratch run ends", func() bool { return len(u.Programs("umwelt-sandboxd")) == 1 })
+	verified(u).pass()
+	Equal(t, traces(u), before)
+}
+
+func TestWhatTheFloorSwitchesOffIsShownAsOff(t *testing.T) {
+	SetFloor(t, "allow_egress = false\n")
+	verified(NewProject(t)).pass().says("tokens", "off: ").says("caps", "off: ").says("dns", "held: no resolver").says("ruleset", "held")
+}
+
+func TestCapsAreOffOnlyWhileTheFloorSaysSo(t *testing.T) {
+	u := NewProject(t)
+	u.Umwelt("up").OK()
+	SetFloor(t, "")
+	Must(t, os.WriteFile(Floor, nil, 0o644))
+	// Nor can a scratch project start now.
+	verified(u).fail("ERROR:environment", "ERROR:tokens", "OPEN:caps", "ERROR:leftovers").says("caps", "memory.max")
+}
+
+func TestAProbeThatCannotRunIsNoPass(t *testing.T) {
+	SetFloor(t, "egress_hosts = [\"*.corp.example\"]\n")
+	u := NewProject(t)
+	u.Umwelt("up").OK()
+	// A sandbox that refuses everything is broken, not safe.
+	enter(u, "-m", "mount -o remount,bind,ro,nosuid,nodev .")
+	enter(u, "-n", "nft insert rule inet umwelt output meta l4proto udp drop")
+	verified(u).fail("ERROR:pins", "ERROR:dns", "ERROR:ruleset", "ERROR:tokens").
+		says("pins", "should be able to write").says("tokens", "egress_hosts")
+}
+
+func TestNoVerdictComesFromASandboxThatDoesNotStartOrAnswer(t *testing.T) {
+	parallel(t)
+	u := NewProject(t)
+	u.Configure(`image = "localhost/absent"`)
+	outcome := u.Umwelt("verify")
+	outcome.Fails("podman pull localhost/absent")
+	Equal(t, outcome.Stdout, "")
+
+	Must(t, os.Remove(u.Path("~/.config/umwelt/config.toml")))
+	u.Umwelt("up").OK()
+	verifiedThrough(u, "echo {}; cat >/dev/null", "echo no room >&2; exit 125").fail(
+		"ERROR:environment", "ERROR:supervisors", "ERROR:capabilities", "ERROR:privileges", "ERROR:namespaces", "ERROR:mounts", "ERROR:pins",
+		"ERROR:sockets", "ERROR:dns", "ERROR:connections", "ERROR:ruleset", "ERROR:tokens", "ERROR:caps", "ERROR:leftovers",
+	).says("leftovers", "no room")
+}
