@@ -65,30 +65,6 @@ func Revoked(r ipc.Revoked) string {
 	return text.Line(line)
 }
 
-// Blocked lists refused requests, each with what would allow it.
-func Blocked(blocked []ipc.Blocked) string {
-	lines := []string{"the network blocked these requests:"}
-	askable := false
-	for _, b := range blocked {
-		lines, askable = append(lines, "  "+blockedLine(b)), askable || b.Rule != ""
-	}
-	if askable {
-		lines = append(lines, "hint: ask with the egress tool, or run `umwelt egress RULE`; a final /* covers everything below a path")
-	}
-	return strings.Join(lines, "\n")
-}
-
-func blockedLine(b ipc.Blocked) string {
-	line := strings.TrimPrefix(b.Request+": "+b.Reason, ": ")
-	if b.Rule != "" {
-		line += fmt.Sprintf("; the rule %q would allow it", b.Rule)
-	}
-	if b.Private != "" && !strings.Contains(line, "egress.private") {
-		line += fmt.Sprintf("; the user can allow that with %q in egress.private", b.Private)
-	}
-	return text.Line(line)
-}
-
 var plainWord = regexp.MustCompile(`^[\w./:=@%+,-]+$`)
 
 // Command shows an argument list so that no two lists look alike.

@@ -118,7 +118,7 @@ func (s *session) untold(r *run) (notices []string) {
 		// The mark comes first, so a refusal in between is told twice, not never.
 		mark := r.gateway.Mark()
 		if blocked := r.blockedSince(s.told.blocked); len(blocked) > 0 {
-			notices = append(notices, report.Blocked(blocked[max(0, len(blocked)-maxListed):]))
+			notices = append(notices, report.Blocked(blocked[max(0, len(blocked)-maxListed):], s.role))
 		}
 		s.told.blocked = mark
 	}
