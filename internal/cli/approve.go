@@ -26,7 +26,8 @@ func (a *app) approveCommand() *cobra.Command {
 		Long: `Allow the request with that id; ` + "`umwelt status`" + ` lists them. With no id, wait for
 questions and prompt for each. This is for MCP clients that show no form. A
 question that nobody answers within two minutes is denied.`,
-		Args: takes(cobra.MaximumNArgs(1)),
+		Example: "  umwelt approve\n  umwelt approve --save k3x9qa",
+		Args:    takes(operands("[ID]")),
 		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
 			switch {
 			case len(args) == 0:
@@ -43,9 +44,10 @@ question that nobody answers within two minutes is denied.`,
 
 func (a *app) denyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "deny ID",
-		Short: "Deny an agent's request",
-		Args:  takes(cobra.ExactArgs(1)),
+		Use:     "deny ID",
+		Short:   "Deny an agent's request",
+		Example: "  umwelt deny k3x9qa",
+		Args:    takes(operands("ID")),
 		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
 			return answer(ctx, p, args[0], ipc.Deny)
 		}),

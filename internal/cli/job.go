@@ -25,24 +25,28 @@ func (a *app) jobCommand() *cobra.Command {
 		return printList(a, status.Jobs, report.Job, "there are no jobs")
 	})
 	cmd := a.withHost(a.withJSON(&cobra.Command{
-		Use:   "job [list | output ID | kill ID]",
-		Short: "List the run's jobs, read one's output, or kill one",
-		Args:  takes(cobra.NoArgs),
-		RunE:  list,
+		Use:     "job [list | output ID | kill ID]",
+		Short:   "List the run's jobs, read one's output, or kill one",
+		Long:    "A job is an agent's background command, or what any command left running. Jobs end\nwith the run.",
+		Example: "  umwelt job\n  umwelt job output j1 | tail\n  umwelt job kill j1",
+		Args:    takes(operands()),
+		RunE:    list,
 	}))
 	cmd.AddCommand(
-		a.withHost(a.withJSON(&cobra.Command{Use: "list", Short: "List the run's jobs", Args: takes(cobra.NoArgs), RunE: list})),
+		a.withHost(a.withJSON(&cobra.Command{Use: "list", Short: "List the run's jobs", Example: "  umwelt job list --json", Args: takes(operands()), RunE: list})),
 		a.withHost(&cobra.Command{
-			Use:   "output ID",
-			Short: "Print what is kept of a job's output",
-			Long:  "Print what is kept of a job's output: its first and its last MiB. On a terminal, control characters are escaped.",
-			Args:  takes(cobra.ExactArgs(1)),
-			RunE:  a.inProject(a.jobOutput),
+			Use:     "output ID",
+			Short:   "Print what is kept of a job's output",
+			Long:    "Print what is kept of a job's output: its first and its last MiB. On a terminal,\ncontrol characters are escaped.",
+			Example: "  umwelt job output j1 | tail",
+			Args:    takes(operands("ID")),
+			RunE:    a.inProject(a.jobOutput),
 		}),
 		a.withHost(&cobra.Command{
-			Use:   "kill ID",
-			Short: "Kill a job with all its processes",
-			Args:  takes(cobra.ExactArgs(1)),
+			Use:     "kill ID",
+			Short:   "Kill a job with all its processes",
+			Example: "  umwelt job kill j1",
+			Args:    takes(operands("ID")),
 			RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
 				job, err := call(ctx, p, a.host, ipc.JobKill, ipc.JobRef{ID: args[0]})
 				if err == nil {

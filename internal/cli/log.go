@@ -22,8 +22,9 @@ func (a *app) logCommand() *cobra.Command {
 		Long: `Show a log, oldest record first. audit, the default, has each widening asked for,
 with its answer and its end. egress has every request, allowed or not. notes has
 what the agents of all projects have left for you.`,
+		Example:   "  umwelt log\n  umwelt log egress -f",
 		ValidArgs: []string{"audit", "egress", "notes"},
-		Args:      takes(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+		Args:      takes(operands("[LOG]"), cobra.OnlyValidArgs),
 		RunE: a.inProject(func(_ context.Context, p project.Project, args []string) error {
 			switch strings.Join(args, "") {
 			case "egress":
@@ -42,8 +43,11 @@ func showLog[Record any](log logs.File, format func(Record) string, asJSON, foll
 	const pause = 100 * time.Millisecond
 	reader := log.Reader()
 	defer reader.Close()
-	for {
+	for empty := true; ; empty = false {
 		line, err := reader.Next()
+		if empty && line == nil && err == nil && !asJSON {
+			warn("this log has no records yet")
+		}
 		var record Record
 		switch {
 		case err != nil || line == nil && !follow:

@@ -21,7 +21,7 @@ func opencodeSetup(dirs project.Dirs, finder spawn.Finder, out *os.File) (openco
 // forOpenCode completes install or uninstall, which belong to no project.
 func forOpenCode(cmd *cobra.Command, do func(opencode.Setup, context.Context) error) *cobra.Command {
 	cmd.ValidArgs = []string{"opencode"}
-	cmd.Args = takes(cobra.ExactArgs(1), cobra.OnlyValidArgs)
+	cmd.Args = takes(operands("the word opencode"), cobra.OnlyValidArgs)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dirs, err := project.UserDirs()
 		if err != nil {
@@ -43,13 +43,15 @@ func (a *app) installCommand() *cobra.Command {
 		Long: `Add umwelt's MCP server and a policy to your OpenCode configuration, so that the
 model gets umwelt's tools and no others that act on this machine. It applies to
 every project, keeps your settings and comments, and names what it switches off.`,
+		Example: "  umwelt install opencode",
 	}, opencode.Setup.Install)
 }
 
 func (a *app) uninstallCommand() *cobra.Command {
 	return forOpenCode(&cobra.Command{
-		Use:   "uninstall opencode",
-		Short: "Take back what install added",
+		Use:     "uninstall opencode",
+		Short:   "Take back what install added",
+		Example: "  umwelt uninstall opencode",
 	}, opencode.Setup.Uninstall)
 }
 
@@ -73,6 +75,7 @@ func launchOpenCode(ctx context.Context, p project.Project, args []string) error
 	if err := offerTrust(ctx, p); err != nil {
 		return err
 	}
+	suggestInit(p)
 	config, err := p.Load()
 	if err != nil {
 		return err

@@ -16,8 +16,9 @@ func (a *app) remoteCommand() *cobra.Command {
 		Short: "Add, list and remove remote hosts",
 		Long: `A remote host is a sandbox on a server that has sshd and umwelt. An agent reaches
 it with the host argument of its tools, and you with --host.`,
-		Args: cobra.ArbitraryArgs,
-		RunE: helpOrUnknown,
+		Example: "  umwelt remote add app deploy@app.example --workspace /srv/app\n  umwelt status --host app",
+		Args:    cobra.ArbitraryArgs,
+		RunE:    helpOrUnknown,
 	}
 	cmd.AddCommand(a.remoteAddCommand(), a.remoteListCommand(), a.remoteRemoveCommand())
 	return cmd
@@ -45,7 +46,7 @@ and nothing else. The host key that your ssh trusts is pinned.
 
 Repeating it adds nothing, but mends the line and pins the host key anew.`,
 		Example:               "  umwelt remote add app deploy@app.example --workspace /srv/app\n  umwelt run --host app -- make test",
-		Args:                  takes(cobra.ExactArgs(2)),
+		Args:                  takes(operands("NAME", "DESTINATION")),
 		DisableFlagsInUseLine: true,
 		RunE: withHosts(func(cmd *cobra.Command, hosts enroll.Hosts, args []string) error {
 			req.Name, req.Destination = args[0], args[1]
@@ -69,9 +70,10 @@ Repeating it adds nothing, but mends the line and pins the host key anew.`,
 
 func (a *app) remoteListCommand() *cobra.Command {
 	return a.withJSON(&cobra.Command{
-		Use:   "list",
-		Short: "List the remote hosts",
-		Args:  takes(cobra.NoArgs),
+		Use:     "list",
+		Short:   "List the remote hosts",
+		Example: "  umwelt remote list --json",
+		Args:    takes(operands()),
 		RunE: withHosts(func(_ *cobra.Command, hosts enroll.Hosts, _ []string) error {
 			entries, err := hosts.List()
 			if err != nil {
@@ -87,10 +89,11 @@ func (a *app) remoteListCommand() *cobra.Command {
 func (a *app) remoteRemoveCommand() *cobra.Command {
 	var local bool
 	cmd := &cobra.Command{
-		Use:   "remove NAME",
-		Short: "Take back what add did",
-		Long:  "Take the host's line off the server, with your own ssh, and delete its key and its\ntable in config.toml.",
-		Args:  takes(cobra.ExactArgs(1)),
+		Use:     "remove NAME",
+		Short:   "Take back what add did",
+		Long:    "Take the host's line off the server, with your own ssh, and delete its key and its\ntable in config.toml.",
+		Example: "  umwelt remote remove app",
+		Args:    takes(operands("NAME")),
 		RunE: withHosts(func(cmd *cobra.Command, hosts enroll.Hosts, args []string) error {
 			onServer, err := hosts.Remove(cmd.Context(), args[0], local)
 			if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -19,14 +20,18 @@ import (
 )
 
 func (a *app) runCommand() *cobra.Command {
+	var ports []string
 	cmd := &cobra.Command{
-		Use:   "run [--host NAME] -- COMMAND [ARG]...",
+		Use:   "run [--host NAME] [--expose PORT] -- COMMAND [ARG]...",
 		Short: "Run a command in the sandbox",
 		Long: `Run a command in the sandbox, in the current directory, with its own streams and
 exit status. No shell reads the arguments. It exits 125 if umwelt itself failed,
-126 if the command cannot be executed, and 127 if it is not found.`,
-		Example:               "  umwelt run -- make test\n  umwelt run -- sh -c 'ls ~'",
-		Args:                  takes(cobra.MinimumNArgs(1)),
+126 if the command cannot be executed, and 127 if it is not found.
+
+Unless something else holds the run, such as ` + "`umwelt up`" + `, it ends with the command,
+and so do background processes and the files in $HOME and /tmp.`,
+		Example:               "  umwelt run -- make test\n  umwelt run -- sh -c 'cd web && CI=1 npm test'\n  umwelt run --expose 5173 -- npm run dev",
+		Args:                  takes(operands("COMMAND...")),
 		Annotations:           map[string]string{passesStatus: "yes"},
 		DisableFlagsInUseLine: true,
 		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
@@ -34,28 +39,33 @@ exit status. No shell reads the arguments. It exits 125 if umwelt itself failed,
 			for _, arg := range args {
 				req.Argv = append(req.Argv, []byte(arg))
 			}
-			return a.attach(ctx, p, req)
+			return a.attach(ctx, p, req, ports)
 		}),
 	}
 	cmd.Flags().SetInterspersed(false)
-	return a.withHost(cmd)
+	return a.withHost(withExpose(cmd, &ports))
 }
 
 func (a *app) shellCommand() *cobra.Command {
-	return a.withHost(&cobra.Command{
-		Use:         "shell",
-		Short:       "Open an interactive shell in the sandbox",
-		Long:        "Open a shell in the sandbox, on a terminal that is allocated inside it.",
-		Args:        takes(cobra.NoArgs),
+	var ports []string
+	return a.withHost(withExpose(&cobra.Command{
+		Use:   "shell",
+		Short: "Open an interactive shell in the sandbox",
+		Long: `Open a shell in the sandbox, on a terminal that is allocated inside it. While it is
+open, another terminal can list blocked requests with status, and move the wall
+with egress, expose and grant. It exits with the shell's status, or 125 if umwelt
+itself failed.`,
+		Example:     "  umwelt shell\n  umwelt shell --expose 5173",
+		Args:        takes(operands()),
 		Annotations: map[string]string{passesStatus: "yes"},
 		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
 			var req ipc.RunRequest
 			if term.IsTerminal(syscall.Stdin) {
 				req.Terminal = &ipc.Terminal{Type: cmp.Or(os.Getenv("TERM"), "xterm"), Size: terminalSize()}
 			}
-			return a.attach(ctx, p, req)
+			return a.attach(ctx, p, req, ports)
 		}),
-	})
+	}, &ports))
 }
 
 func terminalSize() ipc.TerminalSize {
@@ -65,11 +75,12 @@ func terminalSize() ipc.TerminalSize {
 
 // attach runs a program in the sandbox as if it were this process. Only bytes
 // cross the wall, never this process's descriptors.
-func (a *app) attach(ctx context.Context, p project.Project, req ipc.RunRequest) error {
+func (a *app) attach(ctx context.Context, p project.Project, req ipc.RunRequest, expose []string) error {
 	if a.host == "" {
 		if err := offerTrust(ctx, p); err != nil {
 			return err
 		}
+		suggestInit(p)
 		dir, _ := filepath.Abs(a.dir)
 		req.Dir = project.Resolve(dir)
 	}
@@ -78,17 +89,32 @@ func (a *app) attach(ctx context.Context, p project.Project, req ipc.RunRequest)
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 
+	started := whileSlow("starting the sandbox")
+	defer started()
+	for _, port := range expose {
+		if err := exposeIn(ctx, session, port); err != nil {
+			return err
+		}
+	}
+	var stdout, stderr io.Writer = os.Stdout, os.Stderr
+	if a.host == "" && req.Terminal == nil && term.IsTerminal(syscall.Stderr) {
+		ports := make(chan int, 1)
+		stdout, stderr = io.MultiWriter(stdout, &serverWatch{ports: ports}), io.MultiWriter(stderr, &serverWatch{ports: ports})
+		go explainPort(ctx, p, ports)
+	}
+
 	restore := func() {}
 	defer func() { restore() }()
 	exit, err := client.Call(ctx, session, client.Running, ipc.Run, req, ipc.Listener{
-		Stdout: os.Stdout,
-		Stderr: os.Stderr,
+		Stdout: stdout,
+		Stderr: stderr,
 		Event: func(e ipc.Event) {
 			restore() // notices come only before the start and after the end
 			showNotice(e)
 			if e.Started == "" {
 				return
 			}
+			started()
 			if req.Terminal != nil {
 				if cooked, err := term.MakeRaw(syscall.Stdin); err == nil {
 					restore = func() { _ = term.Restore(syscall.Stdin, cooked) }

@@ -21,8 +21,9 @@ func (a *app) upCommand() *cobra.Command {
 		Short: "Start a run, and hold it open until `umwelt down`",
 		Long: `Start a run if there is none, and hold it open. Jobs, scratch files and widenings
 then last from one command to the next, until ` + "`umwelt down`.",
-		Args: takes(cobra.NoArgs),
-		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error { return a.up(ctx, p, ipc.UpRequest{}) }),
+		Example: "  umwelt up && umwelt grant ../lib && umwelt run make",
+		Args:    takes(operands()),
+		RunE:    a.inProject(func(ctx context.Context, p project.Project, _ []string) error { return a.up(ctx, p, ipc.UpRequest{}) }),
 	})
 }
 
@@ -35,6 +36,7 @@ func (a *app) up(ctx context.Context, p project.Project, req ipc.UpRequest) erro
 	if err := host.CheckLingering(); err != nil {
 		warn(err.Error())
 	}
+	defer whileSlow("starting the sandbox")()
 	run, err := call(ctx, p, a.host, ipc.Up, req)
 	if err == nil {
 		fmt.Printf("Run %s is up.\n", text.Line(run.ID))
@@ -49,8 +51,10 @@ func (a *app) downCommand() *cobra.Command {
 		Long: `End the run, whoever holds it, with all its processes and widenings. An agent that
 is still there starts a new one with its next call. With --host, let go of that
 host's run, which ends unless something there holds it.`,
-		Args: takes(cobra.NoArgs),
+		Example: "  umwelt down\n  umwelt -C ~/src/app down",
+		Args:    takes(operands()),
 		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
+			defer whileSlow("ending the run")()
 			if a.host != "" {
 				_, err := call(ctx, p, a.host, ipc.Down, ipc.None{})
 				return err
@@ -66,7 +70,8 @@ func (a *app) restartCommand() *cobra.Command {
 		Short: "End the run and start a new one",
 		Long: `End the run and start a new one, with the configuration as it is now. If only an
 agent held the old run, the new one passes to it; otherwise it is held as by up.`,
-		Args: takes(cobra.NoArgs),
+		Example: "  umwelt trust && umwelt restart",
+		Args:    takes(operands()),
 		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
 			// A mistake in the configuration must not cost the run that works.
 			if _, err := p.Load(); err != nil {
@@ -83,10 +88,11 @@ agent held the old run, the new one passes to it; otherwise it is held as by up.
 
 func (a *app) statusCommand() *cobra.Command {
 	return a.withHost(a.withJSON(&cobra.Command{
-		Use:   "status",
-		Short: "Show how far this project's wall stands from closed",
-		Long:  "Show the project's run, widenings, mounts, jobs and open questions. It starts no run.",
-		Args:  takes(cobra.NoArgs),
+		Use:     "status",
+		Short:   "Show how far this project's wall stands from closed",
+		Long:    "Show the project's run, widenings, mounts, jobs and open questions. It starts no run.",
+		Example: "  umwelt status\n  umwelt status --json | jq .blocked",
+		Args:    takes(operands()),
 		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
 			status, err := call(ctx, p, a.host, ipc.GetStatus, ipc.None{})
 			if err != nil {
@@ -102,9 +108,10 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) lsCommand() *cobra.Command {
 	return a.withJSON(&cobra.Command{
-		Use:   "ls",
-		Short: "List all running projects",
-		Args:  takes(cobra.NoArgs),
+		Use:     "ls",
+		Short:   "List all running projects",
+		Example: "  umwelt ls",
+		Args:    takes(operands()),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dirs, err := project.UserDirs()
 			if err != nil {
@@ -128,10 +135,14 @@ func (a *app) lsCommand() *cobra.Command {
 
 func (a *app) cleanCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "clean",
-		Short: "Empty this project's cache",
-		Long:  "Empty the directories that back this project's `cache` paths. The host's own caches are not touched.",
-		Args:  takes(cobra.NoArgs),
-		RunE:  a.inProject(func(_ context.Context, p project.Project, _ []string) error { return p.EmptyCache() }),
+		Use:     "clean",
+		Short:   "Empty this project's cache",
+		Long:    "Empty the directories that back this project's `cache` paths. The host's own\ncaches are not touched.",
+		Example: "  umwelt clean",
+		Args:    takes(operands()),
+		RunE: a.inProject(func(_ context.Context, p project.Project, _ []string) error {
+			defer whileSlow("emptying the caches")()
+			return p.EmptyCache()
+		}),
 	}
 }

@@ -16,10 +16,11 @@ import (
 
 func (a *app) doctorCommand() *cobra.Command {
 	return a.withJSON(&cobra.Command{
-		Use:   "doctor",
-		Short: "Check each prerequisite, and say what fixes it",
-		Long:  "Check each prerequisite, and then start a real sandbox. It exits 1 if a check\nfails; a warning does not keep a sandbox from starting.",
-		Args:  takes(cobra.NoArgs),
+		Use:     "doctor",
+		Short:   "Check each prerequisite, and say what fixes it",
+		Long:    "Check each prerequisite, and then start a real sandbox. It exits 1 if a check\nfails; a warning does not keep a sandbox from starting.",
+		Example: "  umwelt doctor",
+		Args:    takes(operands()),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var findings []doctor.Finding
 			var failed error
@@ -33,6 +34,10 @@ func (a *app) doctorCommand() *cobra.Command {
 			}
 			if a.json {
 				_ = printJSON(findings)
+			} else if failed == nil {
+				fmt.Println("\numwelt works here. To set up a project, run `umwelt init` in it.")
+			} else {
+				fmt.Println("\nNo sandbox can start until each FAIL is mended.")
 			}
 			return failed
 		},
@@ -59,7 +64,7 @@ func (a *app) setupCommand() *cobra.Command {
 sudo subordinate ids, and load the nftables modules. It says what it changes and
 what needs a new login, and is safe to run twice.`,
 		Example: "  sudo umwelt setup",
-		Args:    takes(cobra.NoArgs),
+		Args:    takes(operands()),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options.User = cmp.Or(options.User, os.Getenv("SUDO_USER"))
 			return hostsetup.Run(cmd.Context(), options)

@@ -25,8 +25,10 @@ func (a *app) trustCommand() *cobra.Command {
 		Short: "Show how .umwelt.toml changed, and accept it",
 		Long: `The agent can write .umwelt.toml, so what applies is the copy that you last
 accepted. This shows each setting that the file adds or drops, with its paths
-resolved, and accepts exactly what it showed. The next run uses it.`,
-		Args: takes(cobra.NoArgs),
+resolved, and accepts exactly what it showed. The next run uses it.
+It exits 1 if the file is faulty, or you decline.`,
+		Example: "  $EDITOR .umwelt.toml && umwelt trust && umwelt restart",
+		Args:    takes(operands()),
 		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
 			change, err := pendingChange(p)
 			if err != nil {
@@ -133,30 +135,4 @@ func confirm(question string) bool {
 func isRunning(ctx context.Context, p project.Project) bool {
 	status, _ := callIfRunning(ctx, p, ipc.GetStatus, ipc.None{})
 	return status.Run != nil
-}
-
-func (a *app) initCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "init",
-		Short: "Write and accept a commented .umwelt.toml",
-		Long:  "Write a commented .umwelt.toml, with caches for the toolchains that the project\nuses, and accept it. A file that exists is left alone.",
-		Args:  takes(cobra.NoArgs),
-		RunE: a.inProject(func(_ context.Context, p project.Project, _ []string) error {
-			starter, err := p.Starter()
-			if err != nil {
-				return err
-			}
-			change, err := changeTo(p, starter)
-			if err == nil {
-				err = p.Create(starter)
-			}
-			if err == nil {
-				err = change.accept()
-			}
-			if err == nil {
-				fmt.Printf("Wrote and accepted %s.\n", text.Line(p.File()))
-			}
-			return err
-		}),
-	}
 }

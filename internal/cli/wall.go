@@ -21,7 +21,7 @@ func widening[Request any](a *app, cmd *cobra.Command, op ipc.Op[Request, ipc.Wi
 	var terms ipc.Terms
 	cmd.Flags().DurationVar(&terms.TTL, "ttl", 0, "end it after this long, such as 30m (default: with the run)")
 	cmd.Flags().BoolVar(&terms.Save, "save", false, "keep it for later runs, in .umwelt.toml; this needs no run")
-	cmd.Long += "\n\nIt applies at once to the run, so it needs one (see `umwelt up`) unless it is saved.\nIt prints the id that `umwelt revoke` takes."
+	cmd.Long += "\n\nIt applies at once to the run, so it needs one (see `umwelt up`) unless it is saved.\nIt prints the id that `umwelt revoke` takes, or exits 1 if policy refuses."
 	cmd.RunE = a.inProject(func(ctx context.Context, p project.Project, args []string) error {
 		req, err := request(args, terms)
 		if err != nil {
@@ -46,7 +46,7 @@ func (a *app) grantCommand() *cobra.Command {
 		Short:   "Let the sandbox see a directory or file",
 		Long:    "Let the sandbox see a directory or file of the host, at the same path. A file is\nalways read-only.",
 		Example: "  umwelt grant ../lib\n  umwelt grant --rw --ttl 1h ~/src/docs",
-		Args:    takes(cobra.ExactArgs(1)),
+		Args:    takes(operands("PATH")),
 	}
 	cmd.Flags().BoolVar(&writable, "rw", false, "let it write there too")
 	return widening(a, cmd, ipc.Grant, func(args []string, terms ipc.Terms) (req ipc.GrantRequest, err error) {
@@ -66,10 +66,18 @@ func (a *app) egressCommand() *cobra.Command {
 		Use:   "egress RULE...",
 		Short: "Let the sandbox reach some URLs",
 		Long: `Let the sandbox make the requests that the rules allow. A rule is
-[METHODS ][scheme://]host[:port][/path], where the scheme is https, http or tcp.`,
-		Example: "  umwelt egress 'GET,HEAD pkgs.example.com'\n  umwelt egress --credential github 'api.github.com/repos/alice/*'",
+[METHODS ][scheme://]host[:port][/path], where the scheme is https, http or tcp.
+With no methods it allows all, and with no path every path. A final /* covers
+everything below a path, and *.example.com covers subdomains.`,
+		Example: "  umwelt egress --save 'GET,HEAD pkgs.example.com'\n  umwelt egress --ttl 1h tcp://db.example.com:5432\n  umwelt egress --credential github 'api.github.com/repos/alice/*'",
 	}
 	cmd.Flags().StringVar(&credential, "credential", "", "also broker the credential `NAME`, within its audience")
+	cmd.Args = takes(func(cmd *cobra.Command, args []string) error {
+		if credential != "" {
+			return nil
+		}
+		return operands("RULE...")(cmd, args)
+	})
 	return widening(a, cmd, ipc.Egress, func(args []string, terms ipc.Terms) (ipc.EgressRequest, error) {
 		return ipc.EgressRequest{Rules: args, Credential: credential, Terms: terms}, nil
 	})
@@ -79,9 +87,9 @@ func (a *app) exposeCommand() *cobra.Command {
 	return widening(a, &cobra.Command{
 		Use:     "expose PORT",
 		Short:   "Reach a port of the sandbox from this machine",
-		Long:    "Make a TCP port of the sandbox reachable at the same number on the host's\nloopback. It gives the sandbox no way out.",
-		Example: "  umwelt expose 5173",
-		Args:    takes(cobra.ExactArgs(1)),
+		Long:    "Make a TCP port of the sandbox reachable at the same number on the host's\nloopback. It gives the sandbox no way out. The server may start before or after.",
+		Example: "  umwelt expose 5173\n  umwelt expose --save 5173",
+		Args:    takes(operands("PORT")),
 	}, ipc.Expose, func(args []string, terms ipc.Terms) (ipc.ExposeRequest, error) {
 		var port policy.Port
 		err := port.UnmarshalText([]byte(args[0]))
@@ -91,10 +99,11 @@ func (a *app) exposeCommand() *cobra.Command {
 
 func (a *app) revokeCommand() *cobra.Command {
 	return a.withHost(&cobra.Command{
-		Use:   "revoke ID",
-		Short: "Take back a grant, egress rule or port",
-		Long:  "Take back a widening. Its connections are cut, and processes that still hold its\nfiles are killed. `umwelt status` lists the ids.",
-		Args:  takes(cobra.ExactArgs(1)),
+		Use:     "revoke ID",
+		Short:   "Take back a grant, egress rule or port",
+		Long:    "Take back a widening. Its connections are cut, and processes that still hold its\nfiles are killed. `umwelt status` lists the ids.",
+		Example: "  umwelt revoke k3x9qa",
+		Args:    takes(operands("ID")),
 		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
 			revoked, err := call(ctx, p, a.host, ipc.Revoke, ipc.RevokeRequest{ID: args[0]})
 			if err == nil {
@@ -110,7 +119,8 @@ func (a *app) actionCommand() *cobra.Command {
 		Use:         "action [NAME]",
 		Short:       "List the host actions that you may run, or run one",
 		Long:        "List the actions of /etc/umwelt/host-actions.toml that you may run, or run one.\nIt exits with the action's status, or 125 if the action did not run.",
-		Args:        takes(cobra.MaximumNArgs(1)),
+		Example:     "  umwelt action\n  umwelt action nginx-reload",
+		Args:        takes(operands("[NAME]")),
 		Annotations: map[string]string{passesStatus: "yes"},
 		RunE: a.inProject(func(ctx context.Context, p project.Project, args []string) error {
 			if len(args) == 0 {

@@ -85,7 +85,7 @@ func Examine(ctx context.Context, dir string) iter.Seq[Finding] {
 		}
 		agentd, _ := spawn.Sibling("umwelt-agentd")
 		setup := opencode.Setup{Finder: p.Finder(), Agentd: agentd, StateDir: p.State, Out: io.Discard}
-		note(finding("OpenCode is confined", Warn, setup.Check(ctx)))
+		note(finding("OpenCode", Warn, setup.Check(ctx)))
 	}
 }
 

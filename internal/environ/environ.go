@@ -22,12 +22,15 @@ const systemPath = "/usr/local/bin:/usr/bin:/bin"
 func Setup(p project.Project, c project.Config, git Git, imageEnv []string, trust map[string]string) ipc.SetupRequest {
 	local := filepath.Join(p.Home, ".local")
 	env := map[string]string{"LANG": "C.UTF-8", "PATH": systemPath, "NPM_CONFIG_PREFIX": local}
+	// These tools are read-only here, and their search for updates would be
+	// reported as a blocked request after commands that need no network.
+	env["NPM_CONFIG_UPDATE_NOTIFIER"], env["PIP_DISABLE_PIP_VERSION_CHECK"] = "false", "1"
 	if zone := os.Getenv("TZ"); zone != "" {
 		env["TZ"] = zone
 	}
 	if c.Sandbox.Image == "" {
 		env["SHELL"] = "/bin/bash"
-		env["PATH"] = joinPath(os.Getenv("PATH"), systemPath)
+		env["PATH"] = joinPath(hostPath(c.Mounts), systemPath)
 	}
 	for _, entry := range imageEnv {
 		if name, value, _ := strings.Cut(entry, "="); spawn.CheckVariable(name, value) == nil {
@@ -42,6 +45,19 @@ func Setup(p project.Project, c project.Config, git Git, imageEnv []string, trus
 		{Path: filepath.Join(p.RealHome, ".gitconfig"), Content: git.config()},
 		{Path: filepath.Join(p.RealHome, ".bashrc"), Content: `PS1='(umwelt) \w \$ '` + "\n"},
 	}}
+}
+
+// hostPath is PATH, with the target of each entry that is a link into a mount.
+// Version managers switch by such links, which the sandbox may not see.
+func hostPath(mounts []string) string {
+	var dirs []string
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		dirs = append(dirs, dir)
+		if target, err := filepath.EvalSymlinks(dir); err == nil && withinAny(target, mounts) {
+			dirs = append(dirs, target)
+		}
+	}
+	return strings.Join(dirs, ":")
 }
 
 // joinPath joins search paths, without repeats or empty entries.

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,7 +69,7 @@ var awkwardFiles = []string{
 	"# expose = [1] # kept\nexpose = [ # kept\n  2,\n]\n'egress'=[]\ngrant = [{path = '/x'}]\n",
 	"image = 'x'\n[env]\nA = '''\nexpose = [1]\n[limits] # kept\n'''\n",
 	"[[grant]]\npath = '~/a \"lib\"' # kept\n",
-	strings.Replace(starter, "[%s]", "[] # kept", 1),
+	strings.Replace(fmt.Sprintf(starter, "", ""), "[]", "[] # kept", 1),
 }
 
 func TestSaveAddsItsEntriesAndKeepsTheRest(t *testing.T) {

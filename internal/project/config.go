@@ -82,7 +82,7 @@ func (p Project) check(c *Config) error {
 	}
 	for _, mount := range p.ResolveAll(c.User.Mounts) {
 		if err := c.Paths.CheckMount(mount); err != nil {
-			return fmt.Errorf("%s: key \"mounts\": %w", p.UserFile(), err)
+			return fmt.Errorf("%s: key \"mounts\": %w\nhint: mount only the part that holds the tools; take this entry out, and `umwelt init` names it", p.UserFile(), err)
 		}
 		if !exists(mount) {
 			c.Warnings = append(c.Warnings, fmt.Sprintf("%q is in `mounts` but does not exist", mount))

@@ -115,7 +115,11 @@ func listInsertions(text, key, value string) []string {
 	const mostTries = 8
 	var edits []string
 	for _, at := range regexp.MustCompile(key+`["']?\s*=\s*\[`).FindAllStringIndex(text, mostTries) {
-		edits = append(edits, text[:at[1]]+value+", "+text[at[1]:])
+		separator := ", "
+		if strings.HasPrefix(text[at[1]:], "]") {
+			separator = ""
+		}
+		edits = append(edits, text[:at[1]]+value+separator+text[at[1]:])
 	}
 	// A new key must come before the first table.
 	line := lineEnds(text, key+" = ["+value+"]\n")

@@ -5,23 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/umwelt-dev/umwelt/internal/safefile"
 )
-
-// toolchains pairs the files that show a toolchain's use with where it caches.
-var toolchains = []struct{ markers, caches []string }{
-	{[]string{"go.mod", "go.work"}, []string{"~/.cache", "~/go"}},
-	{[]string{"package.json"}, []string{"~/.cache", "~/.npm", "~/.local/share/pnpm"}},
-	{[]string{"pyproject.toml", "requirements.txt", "setup.py"}, []string{"~/.cache"}},
-	{[]string{"Cargo.toml"}, []string{"~/.cargo/registry", "~/.cargo/git"}},
-	{[]string{"pom.xml"}, []string{"~/.m2"}},
-	{[]string{"build.gradle", "build.gradle.kts"}, []string{"~/.gradle"}},
-}
 
 const starter = `# umwelt's settings for this project. The agent can edit this file, so a change
 # applies only after you accept it with ` + "`umwelt trust`" + `, from the next run on.
@@ -29,13 +17,19 @@ const starter = `# umwelt's settings for this project. The agent can edit this f
 # Kept between runs, private to this project. ` + "`umwelt clean`" + ` empties them.
 cache = [%s]
 
+# What the sandbox may reach, such as "GET,HEAD pkgs.example.com". A blocked
+# request names its rule, and ` + "`umwelt egress --save RULE`" + ` adds it here.
+egress = []
+
+# Its ports that this machine can reach, such as a dev server's.
+expose = []
+
+# Credentials that it may use. They are defined in ~/.config/umwelt/config.toml,
+# as are the mounts that bring in tools from your home directory.
+# credentials = ["github"]
+
 # A container image to use instead of the host's /usr.
 # image = "localhost/toolchain:1"
-
-# What the sandbox may reach, the credentials it may use, and its ports on the host.
-# egress = ["GET,HEAD pkgs.example.com"]
-# credentials = ["github"]
-# expose = [5173]
 
 # Paths of the workspace: read-only, unreadable, and writable despite the default.
 # protect = ["deploy/"]
@@ -47,10 +41,10 @@ cache = [%s]
 # path = "~/src/shared-lib"
 # mode = "ro"
 
-# The agent can read these values.
-# [env]
-# RUST_BACKTRACE = "1"
-
+# Your shell's variables do not enter, apart from PATH and TZ. The agent can read these.
+[env]
+# CI = "1"
+%s
 # [limits]
 # memory = "4GiB"
 # pids = 2048
@@ -59,21 +53,21 @@ cache = [%s]
 `
 
 // Starter returns a commented file that opens nothing, with caches for the
-// toolchains that the workspace uses at its top or one level down.
+// workspace's toolchains.
 func (p Project) Starter() (Copy, error) {
 	var caches []string
-	for _, toolchain := range toolchains {
-		used := slices.ContainsFunc(toolchain.markers, func(marker string) bool {
-			below, _ := fs.Glob(os.DirFS(p.Workspace), "*/"+marker)
-			return len(below) > 0 || exists(filepath.Join(p.Workspace, marker))
-		})
+	var examples strings.Builder
+	for _, toolchain := range p.Toolchains() {
 		for _, cache := range toolchain.caches {
-			if quoted := strconv.Quote(cache); used && !slices.Contains(caches, quoted) {
-				caches = append(caches, quoted)
+			if !slices.Contains(caches, cache) {
+				caches = append(caches, cache)
 			}
 		}
+		if toolchain.registry != "" {
+			fmt.Fprintln(&examples, "#", toolchain.registry)
+		}
 	}
-	return p.newCopy(p.File(), fmt.Sprintf(starter, strings.Join(caches, ", ")), nil)
+	return p.newCopy(p.File(), fmt.Sprintf(starter, p.QuoteAll(caches), &examples), nil)
 }
 
 // Create writes c as the workspace's file, which must not exist.

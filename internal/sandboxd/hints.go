@@ -3,12 +3,17 @@ package sandboxd
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/umwelt-dev/umwelt/internal/environ"
 	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
 )
+
+// maxPathsTried bounds the paths of one output that a hint considers.
+const maxPathsTried = 50
 
 // hint explains a failure that the sandbox's walls caused, going by what the
 // command printed. An exit status would not do: git exits 0 when it cannot
@@ -19,7 +24,11 @@ func (r *run) hint(call *ipc.Call, output string) {
 	}
 	var hints []string
 	if has("ead-only file system", "esource busy", "could not write config", "unable to write upstream", "EROFS", "EBUSY") {
-		hints = append(hints, r.pinHint(output))
+		hint := r.pinHint(output)
+		if hint == "" && has("ead-only file system", "EROFS") {
+			hint = r.readOnlyHint(output)
+		}
+		hints = append(hints, hint)
 	}
 	if has("Invalid cross-device link", "EXDEV") {
 		hints = append(hints, "the directories above a pinned or hidden file are separate mounts, so a file cannot be renamed into or out of them\n"+
@@ -33,8 +42,12 @@ func (r *run) hint(call *ipc.Call, output string) {
 	if has("not a git repository") {
 		hints = append(hints, r.worktreeAdvice())
 	}
-	if has("command not found", "umwelt: cannot run") {
-		hints = append(hints, environ.MissingTools(r.d.project, r.config))
+	if has(`"no new privileges" flag`, "are you root?", "requires superuser privilege") {
+		hints = append(hints, "nothing in the sandbox can become root\n"+
+			"hint: install into the workspace or $HOME; or the user can install a system package on the host, whose /usr is the sandbox's unless it has an image")
+	}
+	if has("not found", "o such file or directory", "ENOENT") && !has("needs a `grant`") { // as the file tools say
+		hints = append(hints, r.notFoundHint(output))
 	}
 	for _, hint := range slices.DeleteFunc(hints, isEmpty) {
 		call.Send(ipc.Event{Notice: hint})
@@ -48,6 +61,52 @@ func (r *run) pinHint(output string) string {
 	}
 	return fmt.Sprintf("umwelt keeps %s read-only, because the host would execute it or the project protects it\n"+
 		"hint: do without changing it, or the user can lift that with `unprotect` (or take it out of `protect`) in .umwelt.toml", r.list(pins))
+}
+
+// readOnlyHint is for a write to something other than a pin.
+func (r *run) readOnlyHint(output string) string {
+	named := func(path string) bool { return strings.Contains(output, path) }
+	for _, share := range r.view.State().Shares {
+		if share.Mode == policy.ReadOnly && named(share.Path) && !slices.Contains(r.config.Mounts, share.Path) {
+			return fmt.Sprintf("%q is granted read-only\nhint: to change it, ask with the grant tool, mode rw, or run `umwelt grant --rw` on it", share.Path)
+		}
+	}
+	if i := slices.IndexFunc(r.config.Mounts, named); i >= 0 {
+		return fmt.Sprintf("%q is one of the user's `mounts`, which are read-only because the host runs what is in them\n"+
+			"hint: install into the workspace or ~/.local instead, as with a venv or `cargo install --root ~/.local`; the user adds toolchains on the host", r.config.Mounts[i])
+	}
+	return "the sandbox can write only the workspace, $HOME, /tmp, /var/tmp and writable grants\nhint: install into the workspace, or into ~/.local, whose bin is on PATH"
+}
+
+var (
+	// shellText is init's complaint about a program that only a shell could run.
+	shellText = regexp.MustCompile(`umwelt: cannot run "(cd|source|export|\.|[^"]*[ =|;&][^"]*)" in the sandbox`)
+	// noProgram is how init, bash, dash, env and Node say that a program or its
+	// interpreter is missing.
+	noProgram = regexp.MustCompile(`umwelt: cannot run|command not found|: \d+: \S+: not found|bad interpreter|required file not found|` +
+		`env: \S+: No such file|bin/[\w.-]+: No such file|spawn \S+ ENOENT`)
+	absolutePath = regexp.MustCompile(`(?:^|[\s"'‘(\x60])(/[\w.+@/-]+)`)
+)
+
+// notFoundHint never looks for what the output names. That would let the
+// sandbox ask what the host has.
+func (r *run) notFoundHint(output string) string {
+	if shellText.MatchString(output) {
+		return "no shell reads the arguments of `umwelt run`\nhint: use umwelt run -- sh -c 'COMMAND', or `umwelt shell`"
+	}
+	if noProgram.MatchString(output) {
+		return environ.MissingTools(r.d.project, r.config)
+	}
+	shares := r.view.State().Shares
+	for _, match := range absolutePath.FindAllStringSubmatch(output, maxPathsTried) {
+		path := filepath.Clean(match[1])
+		shared := slices.ContainsFunc(shares, func(s policy.Share) bool { return policy.Within(path, s.Path) || policy.Within(s.Path, path) })
+		if !shared && policy.Within(path, r.d.project.RealHome) && r.config.Paths.CheckRoots(path) == nil {
+			return fmt.Sprintf("%.200q is outside the workspace, so the sandbox would not see it if the host has it\n"+
+				"hint: if that is the cause, ask for its directory with the grant tool, or run `umwelt grant DIR`", path)
+		}
+	}
+	return ""
 }
 
 // mentioned picks the paths that output names most fully. A tool may print a

@@ -117,7 +117,7 @@ func describeConfig(p project.Project, config project.Config, caps ipc.Caps, sta
 	if !caps.Enforced {
 		status.Warnings = append(status.Warnings, capsAreOff)
 	}
-	status.Warnings = append(status.Warnings, environ.MissingTools(p, config))
+	status.Warnings = append(status.Warnings, environ.MissingTools(p, config), environ.NotSetUp(p, config))
 }
 
 func mountsOf(kind ipc.MountKind, paths []string) (mounts []ipc.Mount) {

@@ -192,7 +192,7 @@ func TestAMissingPrerequisiteIsNamedWithItsFix(t *testing.T) {
 		verdicts[finding.Check] = finding.Verdict
 	}
 	Equal(t, verdicts["a sandbox starts"], doctor.OK)
-	Equal(t, verdicts["OpenCode is confined"], doctor.Warn)
+	Equal(t, verdicts["OpenCode"], doctor.Warn)
 	Equal(t, u.Sh("ls ~/.local/state/umwelt/projects"), "")
 	u.WaitForNoRun()
 }

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-dev/umwelt/internal/environ"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/text"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Set up a project: its .umwelt.toml, caches and toolchains",
+		Long: `Write a commented .umwelt.toml that opens nothing, with caches for the toolchains
+that the project uses, and accept it. If their programs lie outside the sandbox,
+as with nvm, pyenv and rustup, offer to add them to your read-only mounts.
+
+It is safe to repeat. A file that exists is left alone; if you have not accepted
+that file, it exits 1.`,
+		Example: "  cd ~/src/app && umwelt init",
+		Args:    takes(operands()),
+		RunE: a.inProject(func(ctx context.Context, p project.Project, _ []string) error {
+			if err := writeStarter(p); err != nil {
+				return err
+			}
+			config, err := p.Load()
+			if err != nil {
+				return err
+			}
+			if others := p.OneLevelDown(".git"); len(others) > 1 {
+				warn(fmt.Sprintf("this workspace holds %d repositories, and an agent could write all of them\n"+
+					"hint: if you meant one, remove this %s and run `umwelt init` there", len(others), project.FileName))
+			}
+			toolchains := p.Toolchains()
+			if err := offerMounts(ctx, p, environ.NeededTools(p, config, toolchains), yes); err != nil {
+				return err
+			}
+			if names := environ.SettingsLeftOut(p, config, toolchains); len(names) > 0 {
+				say("\nThese settings of yours stay outside the sandbox: %s.\nIf the project needs one, such as a private registry, set it under [env] in %s.",
+					strings.Join(names, ", "), project.FileName)
+			}
+			sayNextSteps(toolchains)
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "add the mounts without asking")
+	return cmd
+}
+
+// suggestInit is for a person at a terminal who skipped it. The signs would be
+// slow builds, and the system's version of a tool in place of their own.
+func suggestInit(p project.Project) {
+	if !interactive() {
+		return
+	}
+	if config, err := p.Load(); err == nil {
+		if advice := environ.NotSetUp(p, config); advice != "" {
+			warn(advice)
+		}
+	}
+}
+
+func writeStarter(p project.Project) error {
+	if _, err := os.Lstat(p.File()); err == nil && p.Pending() == "" {
+		say("%s exists already, and is accepted.", p.File())
+		return nil
+	}
+	starter, err := p.Starter()
+	if err != nil {
+		return err
+	}
+	change, err := changeTo(p, starter)
+	if err != nil {
+		return err
+	}
+	if err := p.Create(starter); err != nil {
+		return err
+	}
+	if err := change.accept(); err != nil {
+		return err
+	}
+	say("Wrote and accepted %s. It opens nothing, and is meant to be committed.", p.File())
+	if len(starter.Project.Cache) > 0 {
+		say("The project gets caches of its own. They start empty, so the first build is slow.")
+	}
+	return nil
+}
+
+func offerMounts(ctx context.Context, p project.Project, outside environ.Outside, yes bool) error {
+	if len(outside.Mounts) == 0 {
+		return nil
+	}
+	file := p.Abbreviate(project.Resolve(p.UserFile()))
+	say("\nThe project uses tools that lie outside the sandbox: %s.\nThese mounts, in %s, would let every project's agent read and run them:\n  %s",
+		strings.Join(outside.Places, ", "), file, p.QuoteAll(outside.Mounts))
+	if !yes && (!interactive() || !confirm("Add them?")) {
+		say("They were not added; `umwelt init --yes` adds them.")
+		return nil
+	}
+	if err := p.AddMounts(outside.Mounts); err != nil {
+		return err
+	}
+	if isRunning(ctx, p) {
+		say("Added. They apply from the next run; `umwelt restart` starts one now.")
+	} else {
+		say("Added.")
+	}
+	return nil
+}
+
+func sayNextSteps(toolchains []project.Toolchain) {
+	step := func(command, purpose string) { fmt.Printf("  %-36s %s\n", command, purpose) }
+	fmt.Println("\nNext:")
+	for _, toolchain := range toolchains {
+		step("umwelt run "+toolchain.Test, "try "+toolchain.Name+"; a blocked download names its rule")
+	}
+	step("umwelt run --expose PORT COMMAND", "run a dev server that you can reach")
+	step("umwelt shell", "look around as the agent would")
+	step("umwelt opencode", "put the agent to work")
+}
+
+// say prints a result, escaped.
+func say(format string, args ...any) { fmt.Println(text.Block(fmt.Sprintf(format, args...))) }

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-dev/umwelt/internal/client"
+	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/report"
+	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
+)
+
+func withExpose(cmd *cobra.Command, ports *[]string) *cobra.Command {
+	cmd.Flags().StringSliceVar(ports, "expose", nil, "first make the sandbox's `PORT` reachable from this machine, for the run")
+	return cmd
+}
+
+// exposeIn exposes a port in the run that the session goes on to hold.
+func exposeIn(ctx context.Context, session *client.Session, arg string) error {
+	var port policy.Port
+	if err := port.UnmarshalText([]byte(arg)); err != nil {
+		return err
+	}
+	w, err := client.Call(ctx, session, client.Running, ipc.Expose, ipc.ExposeRequest{Port: int(port)}, ipc.Listener{Event: showNotice})
+	if err == nil {
+		warn(report.Widening(w))
+	}
+	return err
+}
+
+// localURL is how a dev server announces itself, perhaps with its port in colour.
+var localURL = regexp.MustCompile(`http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(?:\x1b\[\d+m)?(\d{4,5})\b`)
+
+// maxWatched bounds the bytes of a stream that are searched for an address.
+const maxWatched = 64 << 10
+
+// A serverWatch is written a command's output, and sends the port of the first
+// local address in it if there is room.
+type serverWatch struct {
+	ports chan<- int
+	seen  int
+}
+
+func (s *serverWatch) Write(p []byte) (int, error) {
+	if s.seen >= maxWatched {
+		return len(p), nil
+	}
+	s.seen += len(p)
+	if match := localURL.FindSubmatch(p); match != nil {
+		port, _ := strconv.Atoi(string(match[1]))
+		select {
+		case s.ports <- port:
+		default:
+		}
+	}
+	return len(p), nil
+}
+
+// explainPort speaks up, once, when a command has printed an address and goes
+// on running. The person is about to open that, and would only be refused.
+func explainPort(ctx context.Context, p project.Project, ports <-chan int) {
+	const stillRunning = time.Second
+	var port int
+	select {
+	case port = <-ports:
+	case <-ctx.Done():
+		return
+	}
+	select {
+	case <-time.After(stillRunning):
+	case <-ctx.Done():
+		return
+	}
+	status, err := callIfRunning(ctx, p, ipc.GetStatus, ipc.None{})
+	if err == nil && !slices.ContainsFunc(status.Widenings, func(w ipc.Widening) bool { return w.Port == port }) {
+		warn(fmt.Sprintf("port %d is inside the sandbox, where this machine cannot reach it\n"+
+			"hint: run `umwelt expose %[1]d` in another terminal, or start again with `umwelt run --expose %[1]d`", port))
+	}
+}
