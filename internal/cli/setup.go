@@ -32,11 +32,12 @@ func (a *app) doctorCommand() *cobra.Command {
 					failed = exitStatus(exitFailure)
 				}
 			}
-			if a.json {
+			switch {
+			case a.json:
 				_ = printJSON(findings)
-			} else if failed == nil {
+			case failed == nil:
 				fmt.Println("\numwelt works here. To set up a project, run `umwelt init` in it.")
-			} else {
+			default:
 				fmt.Println("\nNo sandbox can start until each FAIL is mended.")
 			}
 			return failed

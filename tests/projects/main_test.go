@@ -145,7 +145,8 @@ type terminal struct {
 
 func onTerminal(u *h.User, args ...string) *terminal {
 	u.T.Helper()
-	cmd := u.Command(append([]string{"umwelt"}, args...)...)
+	// Tests that were started in the background would pass on an ignored SIGINT.
+	cmd := u.Command(append([]string{"env", "--default-signal=INT", "umwelt"}, args...)...)
 	file, err := pty.Start(cmd)
 	h.Must(u.T, err)
 	term := &terminal{t: u.T, keys: file, ended: make(chan struct{})}
