@@ -98,8 +98,8 @@ func (a *app) attach(ctx context.Context, p project.Project, req ipc.RunRequest,
 	}
 	var stdout, stderr io.Writer = os.Stdout, os.Stderr
 	if a.host == "" && req.Terminal == nil && term.IsTerminal(syscall.Stderr) {
-		ports := make(chan int, 1)
-		stdout, stderr = io.MultiWriter(stdout, &serverWatch{ports: ports}), io.MultiWriter(stderr, &serverWatch{ports: ports})
+		ports := make(serverWatch, 1)
+		stdout, stderr = io.MultiWriter(stdout, ports), io.MultiWriter(stderr, ports)
 		go explainPort(ctx, p, ports)
 	}
 

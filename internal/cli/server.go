@@ -38,25 +38,15 @@ func exposeIn(ctx context.Context, session *client.Session, arg string) error {
 // localURL is how a dev server announces itself, perhaps with its port in colour.
 var localURL = regexp.MustCompile(`http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(?:\x1b\[\d+m)?(\d{4,5})\b`)
 
-// maxWatched bounds the bytes of a stream that are searched for an address.
-const maxWatched = 64 << 10
+// A serverWatch is written a command's output, and is sent the ports of local
+// addresses in it while it has room.
+type serverWatch chan int
 
-// A serverWatch is written a command's output, and sends the port of the first
-// local address in it if there is room.
-type serverWatch struct {
-	ports chan<- int
-	seen  int
-}
-
-func (s *serverWatch) Write(p []byte) (int, error) {
-	if s.seen >= maxWatched {
-		return len(p), nil
-	}
-	s.seen += len(p)
+func (ports serverWatch) Write(p []byte) (int, error) {
 	if match := localURL.FindSubmatch(p); match != nil {
 		port, _ := strconv.Atoi(string(match[1]))
 		select {
-		case s.ports <- port:
+		case ports <- port:
 		default:
 		}
 	}

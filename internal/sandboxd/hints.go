@@ -12,9 +12,6 @@ import (
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
-// maxPathsTried bounds the paths of one output that a hint considers.
-const maxPathsTried = 50
-
 // hint explains a failure that the sandbox's walls caused, going by what the
 // command printed. An exit status would not do: git exits 0 when it cannot
 // write its configuration.
@@ -98,7 +95,7 @@ func (r *run) notFoundHint(output string) string {
 		return environ.MissingTools(r.d.project, r.config)
 	}
 	shares := r.view.State().Shares
-	for _, match := range absolutePath.FindAllStringSubmatch(output, maxPathsTried) {
+	for _, match := range absolutePath.FindAllStringSubmatch(output, -1) {
 		path := filepath.Clean(match[1])
 		shared := slices.ContainsFunc(shares, func(s policy.Share) bool { return policy.Within(path, s.Path) || policy.Within(s.Path, path) })
 		if !shared && policy.Within(path, r.d.project.RealHome) && r.config.Paths.CheckRoots(path) == nil {
