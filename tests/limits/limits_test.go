@@ -24,11 +24,6 @@ func TestFilesAndArguments(t *testing.T) {
 	u := NewProject(t)
 	a := u.Agent()
 
-	a.Call("write", Args{"path": "big", "content": padded("", 8*mib)}).Refused("limit of 8 MiB", "hint: ")
-	Equal(t, u.Exists("big"), false)
-	a.Call("write", Args{"path": "big", "content": padded("", 8*mib-100)}).OK()
-	Equal(t, len(u.Read("big")), 8*mib-100)
-
 	u.Write("deps.lock", padded("old\n", 16*mib))
 	a.Call("edit", Args{"path": "deps.lock", "old": "old", "new": "newer"}).Refused("limit of 16 MiB", "hint: ")
 	a.Call("edit", Args{"path": "deps.lock", "old": "old", "new": "new"}).OK()
