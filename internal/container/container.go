@@ -61,6 +61,11 @@ type Container struct {
 	init, conmon *os.File // pidfds
 	cgroup       *cgroup
 	tidied       chan struct{}
+	// How far the start got: podman has been asked for the container, has given
+	// it an id, and has started it. record is a directory that goes when podman
+	// forgets it.
+	requested  bool
+	id, record string
 }
 
 // Start starts a container that has only init in it. fillSupport runs while
@@ -74,21 +79,18 @@ func Start(ctx context.Context, spec Spec, fillSupport func() error) (_ *Contain
 	if err != nil {
 		return nil, err
 	}
-	id := ""
 	defer func() {
 		// podman is not needed again: conmon removes the container when it ends.
-		tidy := func() {
-			podman.removeAllBut(spec.Project, id)
-			podman.stop()
-			close(c.tidied)
+		go func() {
+			defer close(c.tidied)
+			defer podman.stop()
+			if c.record != "" {
+				podman.removeAllBut(spec.Project, c.id)
+			}
+		}()
+		if err != nil {
+			c.Stop()
 		}
-		if err == nil {
-			go tidy()
-			return
-		}
-		id = ""
-		tidy()
-		c.Stop()
 	}()
 
 	request, err := c.layOut()
@@ -112,8 +114,8 @@ func Start(ctx context.Context, spec Spec, fillSupport func() error) (_ *Contain
 			return nil, err
 		}
 	}
-	var pid int
-	if id, pid, err = c.run(ctx, podman, request); err != nil {
+	pid, err := c.run(ctx, podman, request)
+	if err != nil {
 		return nil, err
 	}
 	if c.Conn, c.Side, err = door.admit(ctx, pid, c.init); err != nil {
@@ -122,24 +124,27 @@ func Start(ctx context.Context, spec Spec, fillSupport func() error) (_ *Contain
 	return c, nil
 }
 
-func (c *Container) run(ctx context.Context, podman *service, request createRequest) (id string, pid int, err error) {
-	if id, err = podman.create(ctx, request); err != nil {
-		return "", 0, err
+func (c *Container) run(ctx context.Context, podman *service, request createRequest) (pid int, err error) {
+	c.requested = true
+	if c.id, err = podman.create(ctx, request); err != nil {
+		return 0, err
 	}
-	state, err := podman.start(ctx, id)
+	started, err := podman.start(ctx, c.id)
 	if err != nil {
-		return "", 0, c.explain(err)
+		return 0, c.explain(err)
 	}
+	state := started.State
+	c.record = started.StaticDir
 	// Both handles are taken before init is admitted. If the number had passed
 	// to another process by now, that one would never dial in.
 	if c.init, err = host.OpenProcess(state.Pid); err == nil {
 		c.proc, err = os.OpenRoot(fmt.Sprintf("/proc/%d", state.Pid))
 	}
 	if err != nil {
-		return "", 0, c.explain(err)
+		return 0, c.explain(err)
 	}
 	c.conmon, _ = host.OpenProcess(state.ConmonPid)
-	return id, state.Pid, nil
+	return state.Pid, nil
 }
 
 // explain adds what init said before it failed.
@@ -217,6 +222,9 @@ func (c *Container) Stop() {
 		host.AwaitExit(c.conmon, patience)
 	}
 	<-c.tidied
+	if c.remembered() {
+		c.forget()
+	}
 	for _, handle := range []*os.File{c.init, c.conmon} {
 		handle.Close()
 	}

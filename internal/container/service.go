@@ -69,6 +69,7 @@ func startService(spec Spec) (*service, error) {
 	}
 	go func() {
 		_ = s.cmd.Wait()
+		_ = syscall.Kill(-s.cmd.Process.Pid, syscall.SIGKILL) // a child that it has left waiting
 		close(s.exited)
 	}()
 	return s, nil
@@ -148,8 +149,8 @@ func do[Reply any](ctx context.Context, s *service, r request) (reply Reply, err
 }
 
 func (s *service) imageEnv(ctx context.Context, image string) ([]string, error) {
-	type inspected struct{ Config struct{ Env []string } }
-	found, err := do[inspected](ctx, s, request{method: http.MethodGet, path: "/images/%s/json", name: image})
+	type configured struct{ Config struct{ Env []string } }
+	found, err := do[configured](ctx, s, request{method: http.MethodGet, path: "/images/%s/json", name: image})
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the image %q: %w\nhint: umwelt pulls nothing; run `podman pull %[1]s` first", image, err)
 	}
@@ -172,22 +173,22 @@ func (s *service) create(ctx context.Context, spec createRequest) (string, error
 	return created.ID, nil
 }
 
-func (s *service) start(ctx context.Context, id string) (define.InspectContainerState, error) {
-	type inspected struct{ State define.InspectContainerState }
+type inspected struct {
+	State     define.InspectContainerState
+	StaticDir string
+}
+
+func (s *service) start(ctx context.Context, id string) (inspected, error) {
 	if _, err := do[struct{}](ctx, s, request{method: http.MethodPost, path: "/containers/%s/start", name: id}); err != nil {
-		return define.InspectContainerState{}, err
+		return inspected{}, err
 	}
-	found, err := do[inspected](ctx, s, request{method: http.MethodGet, path: "/containers/%s/json", name: id})
-	return found.State, err
+	return do[inspected](ctx, s, request{method: http.MethodGet, path: "/containers/%s/json", name: id})
 }
 
 // removeAllBut removes the records that a crash or a logout has left of the
 // project's earlier containers. Their processes ended with their sandboxd.
 func (s *service) removeAllBut(project, keep string) {
 	const patience = time.Minute
-	if s.client == nil {
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	filter := fmt.Sprintf(`{"label":[%q]}`, projectLabel+"="+project)
