@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"bytes"
 	"encoding/json"
 	"path/filepath"
 	"time"
@@ -44,6 +45,9 @@ const (
 	Returned Event = "returned"
 )
 
+// ByConfig is who asks for a saved entry at a start.
+const ByConfig = "config"
+
 // AuditRecord is one line of audit.jsonl.
 type AuditRecord struct {
 	Header
@@ -69,14 +73,38 @@ type Audit struct{ File }
 
 // AuditIn returns the audit log in a project's state directory.
 func AuditIn(stateDir string) Audit {
-	return Audit{File{Path: filepath.Join(stateDir, "audit.jsonl"), keep: func(line []byte) bool {
-		var record AuditRecord
-		return json.Unmarshal(line, &record) == nil && record.lasting()
-	}}}
+	return Audit{File{Path: filepath.Join(stateDir, "audit.jsonl"), keep: keepLasting}}
 }
 
-// lasting picks the records that are synced and that rotation never drops.
-// Each takes a person's yes, so no flood can make them many.
+// keepLasting picks the lasting records that are not kept yet, as they are after
+// a rotation that failed halfway. Each takes a person's yes, so no flood can make
+// them many. But every start applies the saved entries again, so of those only
+// the first that allowed each is kept.
+func keepLasting(kept, old []byte) (more []byte) {
+	seen := map[AuditRecord]bool{}
+	isNew := func(line []byte) bool {
+		var record AuditRecord
+		if json.Unmarshal(line, &record) != nil || !record.lasting() || record.By == ByConfig && record.Event != Allowed {
+			return false
+		}
+		if record.By == ByConfig {
+			record = AuditRecord{What: record.What}
+		}
+		defer func() { seen[record] = true }()
+		return !seen[record]
+	}
+	for line := range bytes.Lines(kept) {
+		isNew(line)
+	}
+	for line := range bytes.Lines(old) {
+		if isNew(line) {
+			more = append(more, line...)
+		}
+	}
+	return more
+}
+
+// lasting picks the records that are synced.
 func (r AuditRecord) lasting() bool {
 	switch r.Event {
 	case Allowed, Failed, Saved, Ended, Trusted:

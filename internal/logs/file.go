@@ -24,8 +24,8 @@ const rotateAt = 8 << 20
 // File is one log. Any number of processes may append to it.
 type File struct {
 	Path string
-	// keep picks the lines that rotation moves to NAME.kept instead of dropping.
-	keep func(line []byte) bool
+	// keep picks the lines of old that rotation adds to NAME.kept instead of dropping.
+	keep func(kept, old []byte) []byte
 }
 
 func (l File) previous() string { return l.Path + ".1" }
@@ -98,21 +98,24 @@ func appendTo(path string, lines []byte, sync bool) error {
 
 func (l File) rotate() error {
 	if l.keep != nil {
-		old, err := os.ReadFile(l.previous())
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		kept, keptErr := readOptional(l.kept())
+		old, oldErr := readOptional(l.previous())
+		if err := errors.Join(keptErr, oldErr); err != nil {
 			return err
 		}
-		var kept []byte
-		for line := range bytes.Lines(old) {
-			if l.keep(line) {
-				kept = append(kept, line...)
-			}
-		}
-		if err := appendTo(l.kept(), kept, true); err != nil {
+		if err := appendTo(l.kept(), l.keep(kept, old), true); err != nil {
 			return err
 		}
 	}
 	return os.Rename(l.Path, l.previous())
+}
+
+func readOptional(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
 }
 
 // Reader reads a log from its oldest record, and follows it through rotation.

@@ -62,6 +62,42 @@ func TestNoFloodPushesOutAWidening(t *testing.T) {
 	}
 }
 
+func TestStartsDoNotMakeTheKeptRecordsGrow(t *testing.T) {
+	log := AuditIn(t.TempDir())
+	for _, run := range []string{"one", "two", "three"} {
+		saved := AuditRecord{Event: Allowed, Run: run, ID: run, By: ByConfig, What: "saved"}
+		ended := saved
+		ended.Event = Ended
+		if err := log.Record(saved, ended, AuditRecord{Event: Allowed, Run: run, By: "agent", What: "asked"}); err != nil {
+			t.Fatal(err)
+		}
+		flood(t, log, rotateAt)
+	}
+	flood(t, log, 2*rotateAt)
+	reader := log.Reader()
+	defer reader.Close()
+	if got := rest(t, reader); !slices.Equal(got, []string{"saved", "asked", "asked", "asked"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestARotationThatIsRepeatedKeepsNothingTwice(t *testing.T) {
+	log := AuditIn(t.TempDir())
+	record(t, log, Allowed, "once")
+	flood(t, log, rotateAt+rotateAt/2)
+	// As a crash between keeping and renaming leaves it.
+	old, err := os.ReadFile(log.previous())
+	if err != nil || os.WriteFile(log.kept(), log.keep(nil, old), 0o600) != nil {
+		t.Fatal("cannot keep the old records:", err)
+	}
+	flood(t, log, rotateAt)
+	reader := log.Reader()
+	defer reader.Close()
+	if got := rest(t, reader); !slices.Equal(got, []string{"once"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestATornLineCostsOnlyItself(t *testing.T) {
 	log := AuditIn(t.TempDir())
 	torn := `{"v":1,"time":"2026-01-02T03:04:05Z","event":"allowed","what":"before"}` + "\n" + `{"v":1,"ti`
