@@ -2,12 +2,13 @@
 
 PREFIX ?= /usr/local
 FUZZTIME ?= 10s
+SEED ?= 1
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 PROGRAMS := $(notdir $(wildcard cmd/*))
 STAMP := github.com/umwelt-dev/umwelt/internal/version.stamp
 
-.PHONY: build install uninstall packages demo test test-vm bench fuzz lint clean
+.PHONY: build install uninstall packages demo test test-vm bench faults fuzz lint clean
 
 # Without cgo the programs are static, which umwelt-init must be to run in any image.
 build:
@@ -43,6 +44,10 @@ test-vm:
 bench:
 	@scripts/deps.sh bench
 	go run -trimpath ./tests/bench $(BENCHFLAGS)
+
+faults:
+	@scripts/deps.sh test
+	go run -trimpath ./tests/faults -seed $(SEED) $(FAULTFLAGS)
 
 # go test fuzzes one function of one package at a time.
 fuzz:

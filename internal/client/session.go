@@ -3,9 +3,10 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
+	"sync"
 
 	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/turn"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -15,24 +16,31 @@ type Session struct {
 	project project.Project
 	role    ipc.Role
 	host    string
+	queue   turn.Queue
 
-	// turn is a lock whose wait can be cancelled. It guards what follows.
-	turn    chan struct{}
-	conn    *ipc.Client
-	holding bool
+	// lock is one whose wait can be cancelled. It guards what follows.
+	lock    chan struct{}
+	conn    *connection
 	lastRun string
+}
+
+// A connection holds one run at most.
+type connection struct {
+	*ipc.Client
+	holding bool
+	calls   sync.WaitGroup
 }
 
 // NewSession returns a session with the project's sandbox or, given a host,
 // with that host's.
 func NewSession(p project.Project, role ipc.Role, host string) *Session {
-	return &Session{project: p, role: role, host: host, turn: make(chan struct{}, 1)}
+	return &Session{project: p, role: role, host: host, queue: turn.NewQueue(turn.Places), lock: make(chan struct{}, 1)}
 }
 
 // Close lets go of the run.
 func (s *Session) Close() {
-	s.turn <- struct{}{}
-	defer func() { <-s.turn }()
+	s.lock <- struct{}{}
+	defer func() { <-s.lock }()
 	if s.conn != nil {
 		s.conn.Close()
 	}
@@ -55,28 +63,50 @@ const runWasLost = "the last run has ended, so this is a fresh sandbox. The work
 // Call makes a call, and repeats it only if it is known not to have started.
 func Call[Request, Reply any](ctx context.Context, s *Session, need Need, op ipc.Op[Request, Reply], req Request, l ipc.Listener) (reply Reply, err error) {
 	const tries = 5
+	done, err := turn.Wait(ctx, s.queue, req)
+	if err != nil {
+		return reply, err
+	}
+	defer done()
 	for range tries {
-		var conn *ipc.Client
+		var conn *connection
 		if conn, err = s.connect(ctx, need, l); err == nil {
-			reply, err = op.Stream(ctx, conn, req, l)
+			reply, err = op.Stream(ctx, conn.Client, req, l)
+			conn.calls.Done()
 		}
 		if !errors.Is(err, ipc.ErrNotStarted) {
 			break
 		} else if conn != nil {
-			conn.Close()
+			s.retire(conn)
 		}
 	}
 	if errors.Is(err, ipc.ErrLost) {
-		err = fmt.Errorf("outcome unknown: umwelt-sandboxd ended during this call, which may or may not have taken effect\n" +
-			"hint: check before you repeat it; the next call starts a new run")
+		err = errors.New("outcome unknown: the connection to umwelt-sandboxd broke during this call, which may or may not have taken effect\n" +
+			"hint: check before you repeat it; if the run has ended, the next call starts a new run")
 	}
 	return reply, err
 }
 
-func (s *Session) connect(ctx context.Context, need Need, l ipc.Listener) (*ipc.Client, error) {
+// retire gives later calls a new connection. Those in progress keep this one
+// until they are answered, or their outcome would be unknown for no reason.
+func (s *Session) retire(conn *connection) {
+	s.lock <- struct{}{}
+	defer func() { <-s.lock }()
+	if s.conn != conn {
+		return
+	}
+	s.conn = nil
+	go func() {
+		conn.calls.Wait()
+		conn.Close()
+	}()
+}
+
+// connect counts a call on the connection that it returns, unless it fails.
+func (s *Session) connect(ctx context.Context, need Need, l ipc.Listener) (*connection, error) {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
@@ -85,20 +115,27 @@ func (s *Session) connect(ctx context.Context, need Need, l ipc.Listener) (*ipc.
 		if err != nil {
 			return nil, err
 		}
-		s.conn, s.holding = conn, false
+		s.conn = &connection{Client: conn}
 	}
-	if need == AsItIs || s.holding {
-		return s.conn, nil
+	if need == Running && !s.conn.holding {
+		if err := s.hold(ctx, l); err != nil {
+			return s.conn, err
+		}
 	}
-	run, err := ipc.Hold.Stream(ctx, s.conn, ipc.None{}, l)
+	s.conn.calls.Add(1)
+	return s.conn, nil
+}
+
+func (s *Session) hold(ctx context.Context, l ipc.Listener) error {
+	run, err := ipc.Hold.Stream(ctx, s.conn.Client, ipc.None{}, l)
 	if err != nil {
-		return s.conn, repeatable(err)
+		return repeatable(err)
 	}
 	if s.lastRun != "" && s.lastRun != run.ID && l.Event != nil {
 		l.Event(ipc.Event{Notice: runWasLost})
 	}
-	s.holding, s.lastRun = true, run.ID
-	return s.conn, nil
+	s.conn.holding, s.lastRun = true, run.ID
+	return nil
 }
 
 func (s *Session) dial(ctx context.Context) (*ipc.Client, error) {

@@ -82,6 +82,15 @@ func (g *Gateway) Activate(c Credential) error {
 	})
 }
 
+// Suspend takes a credential out of force, and cuts the requests that use it.
+// Its tokens work again once it is activated.
+func (g *Gateway) Suspend(name string) {
+	_ = g.change(func() error { // which fails only if this does
+		delete(g.credentials, name)
+		return nil
+	})
+}
+
 // Deactivate ends a credential and its tokens, and cuts the requests that use
 // it. Activating it again revives no token.
 func (g *Gateway) Deactivate(name string) {

@@ -2,11 +2,12 @@ package files
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/internal/files/temporary"
 )
 
 // maxFile bounds a file that is held in memory: one that is edited, before and
@@ -77,7 +78,7 @@ func replace(dir *handle, name string, old *handle, data []byte) (err error) {
 	if old != nil {
 		mode = 0o600
 	}
-	temp := ".umwelt-" + rand.Text()
+	temp := temporary.NewName()
 	file, err := open(dir.fd, temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode)
 	if err != nil {
 		return err

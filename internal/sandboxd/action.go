@@ -55,12 +55,17 @@ func listActions(ctx context.Context) ([]ipc.Action, error) {
 // hostAction goes by the widening path, though nothing lasts. hostactd decides
 // for itself, and runs only the definition whose digest was shown.
 func (s *session) hostAction(ctx context.Context, call *ipc.Call, req ipc.HostActionRequest) (ipc.ActionResult, error) {
-	a, err := s.approve(ctx, request{
+	wish := request{
 		Terms: ipc.Terms{Reason: req.Reason},
 		kind:  ipc.KindAction, asked: fmt.Sprintf("run the host action %q", req.Name),
 		check: func(project.Config) (proposal, error) { return checkAction(ctx, req.Name) },
 		by:    s.role, session: s, call: call, run: s.liveRun(),
-	})
+	}
+	p, err := s.propose(wish)
+	if err != nil {
+		return ipc.ActionResult{}, err
+	}
+	a, err := s.approve(ctx, wish, p)
 	if err != nil {
 		return ipc.ActionResult{}, err
 	}

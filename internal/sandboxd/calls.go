@@ -9,21 +9,29 @@ import (
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/internal/redact"
+	"github.com/umwelt-dev/umwelt/internal/turn"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
 // act is the way of every call into the sandbox: the pins are in place before
 // it, and the caller hears afterwards of whatever happened meanwhile.
-func act[Reply any](s *session, call *ipc.Call, do func(*run) (Reply, error)) (reply Reply, err error) {
+func act[Request, Reply any](ctx context.Context, s *session, call *ipc.Call, req Request, do func(*run) (Reply, error)) (reply Reply, err error) {
 	r, err := s.currentRun()
 	if err != nil {
 		return reply, err
 	}
+	done, err := turn.Wait(ctx, r.queue, req)
+	if err != nil {
+		return reply, err
+	}
+	defer done()
 	if err := r.view.Settle(func() { r.calls.Add(1) }); err != nil {
 		if r.ctx.Err() != nil {
 			return reply, ipc.ErrNotStarted
+		} else if !isAboutJobs(req) {
+			return reply, err
 		}
-		return reply, err
+		r.calls.Add(1)
 	}
 	reply, err = do(r)
 	r.calls.Add(-1)
@@ -35,6 +43,16 @@ func act[Reply any](s *session, call *ipc.Call, do func(*run) (Reply, error)) (r
 		s.tell(call, r)
 	}
 	return reply, err
+}
+
+// isAboutJobs picks the calls that go on without the pins. They start nothing
+// and open no file, and a job may be what keeps the pins from being checked.
+func isAboutJobs(request any) bool {
+	switch request.(type) {
+	case ipc.None, ipc.JobRef, ipc.JobOutputRequest: // list, kill and output
+		return true
+	}
+	return false
 }
 
 // explain turns an error from init into one for the caller. Only sandboxd may
@@ -56,7 +74,7 @@ func (r *run) explain(call *ipc.Call, err error) error {
 // inside serves op by having init do it.
 func inside[Request, Reply any](s *session, op ipc.Op[Request, Reply], redacted func(Reply) Reply) ipc.Handler {
 	return op.Handle(func(ctx context.Context, call *ipc.Call, req Request) (Reply, error) {
-		return act(s, call, func(r *run) (Reply, error) {
+		return act(ctx, s, call, req, func(r *run) (Reply, error) {
 			reply, err := op.Call(ctx, r.init, req)
 			return redacted(reply), err
 		})
@@ -94,7 +112,7 @@ func untilOverdue[Request any](ctx context.Context, req Request) (context.Contex
 }
 
 func (s *session) exec(ctx context.Context, call *ipc.Call, req ipc.ExecRequest) (ipc.ExecResult, error) {
-	return act(s, call, func(r *run) (ipc.ExecResult, error) {
+	return act(ctx, s, call, req, func(r *run) (ipc.ExecResult, error) {
 		ctx, cancel := untilOverdue(ctx, req)
 		defer cancel()
 		req.Loan = r.lend(s.role)
@@ -109,7 +127,7 @@ func (s *session) exec(ctx context.Context, call *ipc.Call, req ipc.ExecRequest)
 }
 
 func (s *session) runProgram(ctx context.Context, call *ipc.Call, req ipc.RunRequest) (ipc.Exit, error) {
-	return act(s, call, func(r *run) (ipc.Exit, error) {
+	return act(ctx, s, call, req, func(r *run) (ipc.Exit, error) {
 		redacting := s.secrets.Writer
 		if req.Terminal != nil {
 			redacting = s.secrets.TerminalWriter
@@ -140,23 +158,27 @@ func (t *tail) Write(p []byte) (int, error) {
 }
 
 func (s *session) write(ctx context.Context, call *ipc.Call, req ipc.WriteRequest) (ipc.FileResult, error) {
-	return change(ctx, s, call, ipc.Write, req, req.Content)
+	return change(ctx, s, call, ipc.Write, req, req.Path, req.Content)
 }
 
 func (s *session) edit(ctx context.Context, call *ipc.Call, req ipc.EditRequest) (ipc.FileResult, error) {
-	return change(ctx, s, call, ipc.Edit, req, req.Old+"\n"+req.New)
+	return change(ctx, s, call, ipc.Edit, req, req.Path, req.Old+"\n"+req.New)
 }
 
 var errMarker = fmt.Errorf("the text holds %s, which stands for a secret that you were not shown; writing it would destroy the secret\n"+
 	"hint: use `edit` on only the text around it", redact.Marker)
 
 // change serves a tool that writes text to a file.
-func change[Request any](ctx context.Context, s *session, call *ipc.Call, op ipc.Op[Request, ipc.FileResult], req Request, text string) (ipc.FileResult, error) {
-	return act(s, call, func(r *run) (ipc.FileResult, error) {
+func change[Request any](ctx context.Context, s *session, call *ipc.Call, op ipc.Op[Request, ipc.FileResult], req Request, path, text string) (ipc.FileResult, error) {
+	return act(ctx, s, call, req, func(r *run) (ipc.FileResult, error) {
 		if len(r.config.User.Credentials) > 0 && redact.HasMarker(text) {
 			return ipc.FileResult{}, errMarker
 		}
+		answered := r.markChanging(path)
 		result, err := op.Call(ctx, r.init, req)
+		if err == nil || errors.As(err, new(*ipc.Error)) {
+			answered()
+		}
 		return s.redactFile(result), err
 	})
 }

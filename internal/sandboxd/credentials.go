@@ -37,16 +37,23 @@ func newCredentials() *credentials {
 }
 
 // readSecret reads a secret and makes it known to redaction before any use.
-func (r *run) readSecret(ctx context.Context, name string, c policy.Credential) (string, error) {
+func (d *daemon) readSecret(ctx context.Context, name string, c policy.Credential) (string, error) {
 	source := secret.Source{Command: c.Command}
 	if c.File != "" {
-		source.File = c.File.Expand(r.d.project.Home)
+		source.File = c.File.Expand(d.project.Home)
 	}
-	value, err := source.Read(ctx, r.d.project.Finder())
+	value, err := source.Read(ctx, d.project.Finder())
+	if err != nil {
+		return "", err
+	}
+	return value, d.secrets.Add(name, value)
+}
+
+// readSecret also keeps the outcome for status.
+func (r *run) readSecret(ctx context.Context, name string, c policy.Credential) (string, error) {
+	value, err := r.d.readSecret(ctx, name, c)
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx) // which is no fault of the credential's
-	} else if err == nil {
-		err = r.d.secrets.Add(name, value)
 	}
 	return value, r.credentials.setFault(name, err)
 }
@@ -86,20 +93,23 @@ func (r *run) awaitSecret(ctx context.Context, name string, c policy.Credential)
 // until its secret can be read again.
 func (r *run) suspend(name string) {
 	if active, ok := r.credentials.forget(name); ok {
-		r.gateway.Deactivate(name)
+		r.gateway.Suspend(name)
 		r.keepFresh(name, active, "")
 	}
 }
 
 // learnSecrets reads the secrets that are in files, so that a copy in the
 // workspace is redacted even while its credential is not in use. A command is
-// run only when its credential is: it may prompt the person.
-func (r *run) learnSecrets(ctx context.Context) {
-	for name, c := range r.config.User.Credentials {
+// run only when its credential is: it may prompt the person. It returns
+// how each reading went.
+func (d *daemon) learnSecrets(ctx context.Context, user policy.User) map[string]error {
+	outcomes := map[string]error{}
+	for name, c := range user.Credentials {
 		if c.File != "" {
-			_, _ = r.readSecret(ctx, name, c) // status shows the fault
+			_, outcomes[name] = d.readSecret(ctx, name, c)
 		}
 	}
+	return outcomes
 }
 
 // audiencesWith returns the audiences that would be active with one more
@@ -153,7 +163,7 @@ func (r *run) keepFresh(name string, c policy.Credential, current string) {
 				err = r.useSecret(name, c, value)
 			}
 			if err != nil {
-				r.gateway.Deactivate(name)
+				r.gateway.Suspend(name)
 				r.news.post("%v", err)
 			}
 		})

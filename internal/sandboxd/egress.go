@@ -93,7 +93,7 @@ func (r *run) egressReady(ctx context.Context) error {
 		err = r.gateway.Start(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("egress is unavailable: %s", err.Error())
+		return withHint(fmt.Errorf("egress is unavailable: %w", err), "a new run tries again; if that fails too, run `umwelt doctor`")
 	}
 	return nil
 }

@@ -77,7 +77,9 @@ func (r *route) choose(ctx context.Context, _ *ipc.Call, req ipc.RouteRequest) (
 	if err != nil {
 		return ipc.None{}, err
 	}
-	r.d.learnFileSecrets(ctx)
+	// No run on this machine need have done that.
+	user, _ := r.d.project.LoadUser() // dial reports a fault
+	r.d.learnSecrets(ctx, user)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.host != "" {

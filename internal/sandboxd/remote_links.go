@@ -12,14 +12,12 @@ import (
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/internal/remote"
-	"github.com/umwelt-dev/umwelt/internal/secret"
+	"github.com/umwelt-dev/umwelt/internal/turn"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
 const (
-	// maxRemoteCalls bounds the commands and waits in progress on a link; more
-	// wait their turn. Each may have a call for its input beside it, and that
-	// still leaves room below ipc.MaxCalls for heartbeats, answers and kills.
+	// maxRemoteCalls bounds the commands and waits in progress on a link.
 	maxRemoteCalls = 56
 	// rejoinTime is how long `umwelt up` tries to get a broken link back. It
 	// covers the time for which the old relay may still hold the run.
@@ -34,7 +32,7 @@ type link struct {
 	// ctx ends when the link is closed, breaks, or fails to open.
 	ctx   context.Context
 	close context.CancelFunc
-	slots chan struct{}
+	queue turn.Queue
 	users int // guarded by links.mu
 
 	dial sync.Once
@@ -64,7 +62,7 @@ func (ls *links) acquire(server remote.Server) *link {
 		l.close()
 	}
 	if l == nil || l.ctx.Err() != nil {
-		l = &link{server: server, slots: make(chan struct{}, maxRemoteCalls), opened: make(chan struct{})}
+		l = &link{server: server, queue: turn.NewQueue(maxRemoteCalls), opened: make(chan struct{})}
 		l.ctx, l.close = context.WithCancel(context.Background())
 		if ls.latest == nil {
 			ls.latest, ls.up = map[string]*link{}, map[string]context.CancelFunc{}
@@ -156,20 +154,6 @@ func (d *daemon) dial(l *link) (*ipc.Client, error) {
 		return nil, errors.New(d.secrets.String(err.Error()))
 	}
 	return client, nil
-}
-
-// learnFileSecrets does for redaction what the start of a run does, since
-// there may be none on this machine.
-func (d *daemon) learnFileSecrets(ctx context.Context) {
-	config, _ := d.project.Load() // dial reports a fault
-	for name, c := range config.User.Credentials {
-		if c.File == "" {
-			continue
-		}
-		if value, err := (secret.Source{File: c.File.Expand(d.project.Home)}).Read(ctx, config.Finder); err == nil {
-			_ = d.secrets.Add(name, value)
-		}
-	}
 }
 
 // keepUp keeps a link, and so this daemon and the host's run, until `umwelt

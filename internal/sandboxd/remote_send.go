@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/internal/text"
+	"github.com/umwelt-dev/umwelt/internal/turn"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -113,21 +113,15 @@ func (d *daemon) forLog(what string) string {
 
 // exchange makes one call on an open link. Pass its error through explainRemote.
 func exchange[Request, Reply any](ctx context.Context, l *link, op ipc.Op[Request, Reply], req Request, listener ipc.Listener) (reply Reply, err error) {
-	if slices.Contains(lengthy, string(op)) {
-		select {
-		case l.slots <- struct{}{}:
-			defer func() { <-l.slots }()
-		case <-ctx.Done():
-			return reply, context.Cause(ctx)
-		}
+	done, err := turn.Wait(ctx, l.queue, req)
+	if err != nil {
+		return reply, err
 	}
+	defer done()
 	ctx, cancel := untilOverdue(ctx, req)
 	defer cancel()
 	return op.Stream(ctx, l.client, req, listener)
 }
-
-// lengthy are the operations that last as long as their caller likes.
-var lengthy = []string{string(ipc.Exec), string(ipc.Run), string(ipc.JobOutput)}
 
 // explainRemote turns the failure of an exchange into an error for the caller.
 // Clients repeat a call that has not started, so only this side's knowledge

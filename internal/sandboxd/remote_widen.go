@@ -127,9 +127,7 @@ func (c *consent) decide(ctx context.Context, record logs.AuditRecord, hostsText
 	if session.role != ipc.RolePerson {
 		question := ipc.Question{ID: record.ID, Text: c.questionText(record, hostsText)}
 		if _, event, err := d.ask(ctx, request{session: session, call: c.call}, question, record); err != nil {
-			record.Event, record.Detail = event, cause(err)
-			d.note(record)
-			return fmt.Errorf("on the host %q, cannot %s: %w", record.Host, record.What, err)
+			return fmt.Errorf("on the host %q, cannot %s: %w", record.Host, record.What, d.refuse(record, event, err))
 		}
 	}
 	record.Event, record.Detail = logs.Allowed, lasting(c.kind, c.terms.TTL)

@@ -23,6 +23,7 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/project"
 	"github.com/umwelt-dev/umwelt/internal/spawn"
 	"github.com/umwelt-dev/umwelt/internal/trust"
+	"github.com/umwelt-dev/umwelt/internal/turn"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -40,6 +41,7 @@ type run struct {
 	box      *container.Container
 	ns       container.Namespaces
 	init     *ipc.Client
+	queue    turn.Queue // for calls to init
 	side     *ipc.SideChannel
 	view     *fsview.View
 	sockets  netns.Listeners
@@ -67,14 +69,14 @@ func (d *daemon) startRun(ctx context.Context) (*run, error) {
 		return nil, err
 	}
 	id := newID()
-	r := &run{d: d, config: config, credentials: newCredentials(), RunInfo: ipc.RunInfo{
+	r := &run{d: d, config: config, queue: turn.NewQueue(turn.Places), credentials: newCredentials(), RunInfo: ipc.RunInfo{
 		ID: id, Started: time.Now(), Container: "umwelt-" + d.project.ID[:strings.LastIndex(d.project.ID, "-")+1] + id,
 	}}
 	r.ctx, r.end = context.WithCancelCause(context.Background())
 	if err := r.start(ctx); err != nil {
 		r.end(err)
 		r.release("the run did not start")
-		return nil, err
+		return nil, withHint(err, "the sandbox did not start; try again, and if that fails too run `umwelt doctor`")
 	}
 	return r, nil
 }
@@ -138,7 +140,10 @@ func (r *run) start(ctx context.Context) (err error) {
 		started.Detail = capsAreOff
 	}
 	r.d.note(started)
-	r.learnSecrets(ctx)
+	r.d.sweepLitter() // of a run whose sandboxd was killed
+	for name, err := range r.d.learnSecrets(ctx, r.config.User) {
+		_ = r.credentials.setFault(name, err) // status shows it
+	}
 	return r.widenAsConfigured(ctx)
 }
 
@@ -183,6 +188,7 @@ func (r *run) release(why string) {
 		return
 	}
 	r.box.Kill()
+	r.d.sweepLitter()
 	r.endWidenings(why)
 	if r.gateway != nil {
 		r.gateway.Close()

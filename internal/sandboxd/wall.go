@@ -76,9 +76,8 @@ func (w *wall) take(taken *widening) bool {
 }
 
 // alreadyHas spares the person a question whose yes would change nothing.
-func (r *run) alreadyHas(req request) (ipc.Widening, bool) {
-	p, err := r.d.check(req)
-	if err != nil || req.Save || req.TTL > 0 {
+func (r *run) alreadyHas(req request, p proposal) (ipc.Widening, bool) {
+	if req.Save || req.TTL > 0 {
 		return ipc.Widening{}, false
 	}
 	r.wall.mu.Lock()
@@ -162,6 +161,7 @@ func (r *run) withdraw(w *widening, why string) (ended []string, err error) {
 		err = fmt.Errorf("%s could not be taken back in place, so the run was ended: %s", w.ID, cause(err))
 		r.end(err)
 		r.box.Kill()
+		err = fmt.Errorf("%w\nhint: the next call starts a new run", err)
 	}
 	if len(ended) > 0 {
 		why += "; ended " + strings.Join(ended, ", ")
@@ -250,18 +250,26 @@ func (r *run) widenAsConfigured(ctx context.Context) error {
 				return fmt.Errorf("this project is configured for egress, but %w", err)
 			}
 		}
-		req.by, req.run = byConfig, r
-		if _, ok := r.alreadyHas(req); ok {
-			continue
-		}
-		a, err := r.d.approve(ctx, req)
-		if err == nil {
-			a.Saved = true
-			err = r.install(ctx, &widening{approval: a, by: byConfig, say: func(string) {}}, 0)
-		}
-		if err != nil {
+		if err := r.applySaved(ctx, req); err != nil {
 			r.news.warn(err.Error())
 		}
 	}
 	return r.checkRestrictions()
+}
+
+func (r *run) applySaved(ctx context.Context, req request) error {
+	req.by, req.run = byConfig, r
+	p, err := r.d.propose(req)
+	if err != nil {
+		return err
+	}
+	if _, ok := r.alreadyHas(req, p); ok {
+		return nil
+	}
+	a, err := r.d.approve(ctx, req, p)
+	if err != nil {
+		return err
+	}
+	a.Saved = true
+	return r.install(ctx, &widening{approval: a, by: byConfig, say: func(string) {}}, 0)
 }

@@ -21,7 +21,7 @@ const maxReason = 300
 const inForceAlready = "this was in force already"
 
 // byConfig stands in for a role when the accepted configuration is who asks.
-const byConfig ipc.Role = "config"
+const byConfig ipc.Role = logs.ByConfig
 
 // asks reports whether a role's requests are put to a person.
 func asks(role ipc.Role) bool { return role != ipc.RolePerson && role != byConfig }
@@ -64,24 +64,35 @@ type approval struct {
 	save   bool
 }
 
-// approve takes a request through the steps before the wall moves: check, ask,
-// check again, log. Whatever goes wrong, the answer is no.
-func (d *daemon) approve(ctx context.Context, req request) (approval, error) {
-	record := logs.AuditRecord{ID: newID(), Kind: string(req.kind), By: string(req.by), What: text.Brief(req.asked, 1000), Reason: text.Brief(req.Reason, maxReason)}
+// newRecord returns what all the records of a request have in common.
+func (req request) newRecord(what string) logs.AuditRecord {
+	record := logs.AuditRecord{ID: newID(), Kind: string(req.kind), By: string(req.by), What: what, Reason: text.Brief(req.Reason, maxReason)}
 	if req.run != nil {
 		record.Run = req.run.ID
 	}
-	refuse := func(event logs.Event, err error) (approval, error) {
-		record.Event, record.Detail = event, cause(err)
-		d.note(record)
-		return approval{}, err
-	}
+	return record
+}
 
-	first, err := d.check(req)
+// refuse logs a no, and returns it.
+func (d *daemon) refuse(record logs.AuditRecord, event logs.Event, err error) error {
+	record.Event, record.Detail = event, cause(err)
+	d.note(record)
+	return err
+}
+
+// propose is the first step before the wall moves: check.
+func (d *daemon) propose(req request) (proposal, error) {
+	p, err := d.check(req)
 	if err != nil {
-		return refuse(logs.Refused, err)
+		return proposal{}, d.refuse(req.newRecord(text.Brief(req.asked, 1000)), logs.Refused, err)
 	}
-	record.What = first.Summary
+	return p, nil
+}
+
+// approve takes a proposal through the others: ask, check again, log. Whatever
+// goes wrong, the answer is no.
+func (d *daemon) approve(ctx context.Context, req request, first proposal) (approval, error) {
+	record := req.newRecord(first.Summary)
 	a := approval{proposal: first, save: req.Save}
 
 	if asks(req.by) {
@@ -92,13 +103,13 @@ func (d *daemon) approve(ctx context.Context, req request) (approval, error) {
 		}
 		decision, event, err := d.ask(ctx, req, question, record)
 		if err != nil {
-			return refuse(event, fmt.Errorf("cannot %s: %w", first.Summary, err))
+			return approval{}, d.refuse(record, event, fmt.Errorf("cannot %s: %w", first.Summary, err))
 		}
 		if a.proposal, err = d.check(req); err == nil && (a.Summary != first.Summary || a.identity != first.identity) {
 			err = fmt.Errorf("cannot %s: it changed while the question was open\nhint: ask again", first.Summary)
 		}
 		if err != nil {
-			return refuse(logs.Refused, err)
+			return approval{}, d.refuse(record, logs.Refused, err)
 		}
 		a.save = decision == ipc.Save
 	}
@@ -177,6 +188,15 @@ func cause(err error) string {
 	return text.Brief(message, 1000)
 }
 
+// withHint gives err a hint unless it has one. It keeps only the text, since
+// what failed inside sandboxd says nothing of the caller's own connection.
+func withHint(err error, hint string) error {
+	if strings.Contains(err.Error(), "\nhint: ") {
+		return errors.New(err.Error())
+	}
+	return fmt.Errorf("%s\nhint: %s", err.Error(), hint)
+}
+
 // follow returns the record of what became of an approval.
 func (a approval) follow(event logs.Event, detail string) logs.AuditRecord {
 	record := a.record
@@ -185,7 +205,7 @@ func (a approval) follow(event logs.Event, detail string) logs.AuditRecord {
 }
 
 // widen serves a request for something that lasts.
-func (s *session) widen(ctx context.Context, call *ipc.Call, makeRequest func(*run) request) (ipc.Widening, error) {
+func (s *session) widen(ctx context.Context, call *ipc.Call, makeRequest func(*run) request) (_ ipc.Widening, err error) {
 	r, noRun := s.currentRun()
 	req := makeRequest(r)
 	if !errors.Is(noRun, errNoRun) && noRun != nil {
@@ -196,12 +216,23 @@ func (s *session) widen(ctx context.Context, call *ipc.Call, makeRequest func(*r
 	req.by, req.session, req.call, req.run = s.role, s, call, r
 	if r != nil {
 		defer s.tell(call, r)
-		if w, ok := r.alreadyHas(req); ok {
+		defer func() {
+			if err != nil && r.ctx.Err() != nil {
+				err = fmt.Errorf("%s\nhint: the run ended meanwhile; ask again, which starts a new one", cause(err))
+			}
+		}()
+	}
+	p, err := s.propose(req)
+	if err != nil {
+		return ipc.Widening{}, err
+	}
+	if r != nil {
+		if w, ok := r.alreadyHas(req, p); ok {
 			call.Send(ipc.Event{Notice: inForceAlready})
 			return w, nil
 		}
 	}
-	a, err := s.approve(ctx, req)
+	a, err := s.approve(ctx, req, p)
 	if err != nil {
 		return ipc.Widening{}, err
 	}

@@ -57,6 +57,34 @@ func TestABadSecretDisablesOnlyItsCredential(t *testing.T) {
 	curl(agent, bearer("$EMPTY")+s.URL).OK("status 200")
 }
 
+func TestAJobsTokenOutlastsASpellWithoutTheSecret(t *testing.T) {
+	t.Parallel()
+	secret := canary()
+	s := upstream.New(t, upstream.Demanding(secret, upstream.Hello))
+	u := project(t, "")
+	credential(u, "key", secret, s.Name, "")
+	agent := u.Agent()
+	agent.Exec("true").OK()
+	first, _, _ := strings.Cut(u.Umwelt("egress", "--credential", "key").OK(), " ")
+	background(agent, "echo $KEY >token; echo saved; sleep 1000", "saved")
+	withItsToken := bearer("$(cat token)") + s.URL
+	curl(agent, withItsToken).OK("status 200")
+
+	u.Write("~/.secrets/key", "")
+	u.Umwelt("egress", "--credential", "key", "--ttl", "1h").Fails("is disabled")
+	curl(agent, withItsToken).OK("status 40")
+	harness.Equal(t, s.Count(), 1)
+	u.Write("~/.secrets/key", secret)
+	second, _, _ := strings.Cut(u.Umwelt("egress", "--credential", "key", "--ttl", "1h").OK(), " ")
+	curl(agent, withItsToken).OK("status 200")
+
+	// A revocation is for good.
+	u.Umwelt("revoke", first).OK()
+	u.Umwelt("revoke", second).OK()
+	u.Umwelt("egress", "--credential", "key").OK()
+	curl(agent, withItsToken).OK("status 401")
+}
+
 func TestAHangingCommandHoldsUpNothingElse(t *testing.T) {
 	t.Parallel()
 	s := upstream.New(t, upstream.Hello)

@@ -93,10 +93,16 @@ func TestAPinIsRestoredWhenTheHostSavesTheFile(t *testing.T) {
 func TestNoCallStartsWhilePinsCannotBeChecked(t *testing.T) {
 	s := newScene(t)
 	id := s.grant("../lib", "ro").OK().ID
+	job := s.background("echo begun; sleep 1000")
 	s.Exec("chmod 0 .git; touch .envrc").OK()
 	s.Exec("touch ran").Refused("cannot check", ".git")
 	h.Equal(t, s.Exists("ran"), false)
-	s.revoke(id).OK() // which the agent cannot block that way
+	s.Call("read", h.Args{"path": "README"}).Refused("cannot check")
+	// What only narrows or looks on cannot be blocked that way.
+	s.revoke(id).OK()
+	s.Call("job", h.Args{"action": "list"}).OK(job)
+	h.Equal(t, s.running(job), true)
+	s.Call("job", h.Args{"action": "kill", "id": job}).OK("killed")
 	s.Sh("chmod 755 .git")
 	s.Exec("ls ../lib").Fails("No such file")
 	s.cannotChange(".git/config", ".git/hooks")
