@@ -38,7 +38,7 @@ func FuzzReplies(f *testing.F) {
 		var s ipc.Status
 		fill(reflect.ValueOf(&s).Elem(), text)
 		_ = json.Unmarshal([]byte(reply), &s) // which varies the shape
-		lines := strings.Split(Status(s)+Blocked(s.Blocked), "\n")
+		lines := strings.Split(Status(s)+Blocked(s.Blocked, ipc.RolePerson), "\n")
 		for _, w := range s.Widenings {
 			lines = append(lines, Widening(w), Revoked(ipc.Revoked{Widening: w, Ended: s.Changed}))
 		}
