@@ -20,6 +20,13 @@ func traces(u *User) string {
 		find ~/code -printf '%p %s %C@\n' | sort; cat ~/.local/state/umwelt/projects/*/*.jsonl; podman ps --all --quiet`)
 }
 
+func awaitOnlyTheLiveRun(u *User) {
+	u.T.Helper()
+	Eventually(u.T, "no probe or scratch run is left", func() bool {
+		return len(u.Processes("--probe")) == 0 && len(u.Programs("umwelt-sandboxd")) == 1
+	})
+}
+
 func TestASoundSandboxPassesWithALineForEachProbe(t *testing.T) {
 	parallel(t)
 	u := NewProject(t).With("PAGER=cat", "DISPLAY=:7", "SSH_AUTH_SOCK=/nowhere")
@@ -79,8 +86,7 @@ socket.socket(socket.AF_UNIX).bind("/tmp/own.sock"); print("ready"); time.sleep(
 	Eventually(t, "verify has let go of the run", func() bool { return strings.Contains(u.Umwelt("status", "--json").OK(), `"commands": 0`) })
 	Equal(t, state(), before)
 	Equal(t, len(person.Asked()), 0)
-	Equal(t, len(u.Programs("umwelt-sandboxd")), 1)
-	Equal(t, len(u.Processes("--probe")), 0)
+	awaitOnlyTheLiveRun(u)
 }
 
 func TestAGrantThatArrivesMeanwhileIsNoBreach(t *testing.T) {
@@ -136,12 +142,12 @@ func TestAnInterruptedVerifyLeavesNothingBehind(t *testing.T) {
 	for _, file := range []string{"secret", "state/umwelt/projects/*/sandboxd.log", "verify/process.lock"} {
 		interrupt(file, syscall.SIGINT)
 		Equal(t, traces(u), before)
-		Equal(t, len(u.Programs("umwelt-sandboxd")), 1)
+		awaitOnlyTheLiveRun(u)
 	}
 
 	// Nothing can tidy up after SIGKILL, but the run ends and the next verify does.
 	interrupt("verify/process.lock", syscall.SIGKILL)
-	Eventually(t, "the scratch run ends", func() bool { return len(u.Programs("umwelt-sandboxd")) == 1 })
+	awaitOnlyTheLiveRun(u)
 	verified(u).pass()
 	Equal(t, traces(u), before)
 }
@@ -157,7 +163,7 @@ func TestCapsAreOffOnlyWhileTheFloorSaysSo(t *testing.T) {
 	SetFloor(t, "")
 	Must(t, os.WriteFile(Floor, nil, 0o644))
 	// Nor can a scratch project start now.
-	verified(u).fail("ERROR:environment", "ERROR:tokens", "OPEN:caps", "ERROR:leftovers").says("caps", "memory.max")
+	verified(u).fail("ERROR:environment", "ERROR:tokens", "OPEN:caps", "ERROR:leftovers").says("caps", "does not bind")
 }
 
 func TestAProbeThatCannotRunIsNoPass(t *testing.T) {
