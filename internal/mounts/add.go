@@ -276,7 +276,7 @@ func (t *tree) widen() error {
 	if err := t.refresh(); err != nil {
 		return err
 	}
-	owners := t.owners()
+	submounts := t.submounts()
 	for _, m := range widening {
 		mount, err := t.open(m)
 		if err != nil {
@@ -288,7 +288,7 @@ func (t *tree) widen() error {
 			return fmt.Errorf("%q cannot be made writable (%w): the host has it on a read-only mount", m.Path, err)
 		}
 		m.Access = policy.Writable
-		_ = t.setSubmounts(m, owners, true) // those that are read-only on the host stay so
+		_ = t.setAllWritable(submounts[m], true) // those that are read-only on the host stay so
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type hold struct {
 	// writes is set for a shared mapping; queued for a socket with descriptors
 	// waiting in it, which could be anything.
 	isDir, writes, queued bool
+	// deep means that the path is too long for /proc to tell. It could be anywhere.
+	deep bool
 }
 
 func anything(hold) bool { return true }
@@ -81,7 +83,7 @@ func (t *tree) evict() error {
 			if h.mount == 0 {
 				return h.queued || h.writes && below && now.Access != policy.Writable
 			}
-			return via != nil && via != now && via.Access == policy.Writable && (below || h.isDir && policy.Within(m.at, h.path))
+			return via != nil && via != now && via.Access == policy.Writable && (below || h.deep || h.isDir && policy.Within(m.at, h.path))
 		}
 		err := t.despiteHolders(bypasses, func() error {
 			if t.endHolders(bypasses) > 0 {
@@ -135,8 +137,11 @@ func holds(process string) (all []hold) {
 			if unix.Statx(unix.AT_FDCWD, link, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_MNT_ID, &stat) != nil {
 				continue
 			}
-			path, _ := os.Readlink(link)
-			all = append(all, hold{path: path, mount: int(stat.Mnt_id), isDir: stat.Mode&unix.S_IFMT == unix.S_IFDIR})
+			path, err := os.Readlink(link)
+			all = append(all, hold{
+				path: path, mount: int(stat.Mnt_id),
+				isDir: stat.Mode&unix.S_IFMT == unix.S_IFDIR, deep: errors.Is(err, unix.ENAMETOOLONG),
+			})
 			if strings.HasPrefix(path, "socket:") {
 				info, _ := os.ReadFile(thread + "/fdinfo/" + filepath.Base(link))
 				all = append(all, hold{queued: queuedHandles.Match(info)})

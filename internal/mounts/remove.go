@@ -123,7 +123,7 @@ func (t *tree) makeReadOnly(mounts []*Mount) error {
 	if len(mounts) == 0 {
 		return nil
 	}
-	owners := t.owners()
+	submounts := t.submounts()
 	return t.despiteHolders(t.holding(mounts), func() error {
 		for _, m := range mounts {
 			mount, err := t.open(m)
@@ -132,7 +132,7 @@ func (t *tree) makeReadOnly(mounts []*Mount) error {
 			}
 			err = setWritable(mount, false)
 			unix.Close(mount)
-			if err := errors.Join(err, t.setSubmounts(m, owners, false)); err != nil {
+			if err := errors.Join(err, t.setAllWritable(submounts[m], false)); err != nil {
 				return err
 			}
 			m.Access = policy.Readable
@@ -141,11 +141,11 @@ func (t *tree) makeReadOnly(mounts []*Mount) error {
 	})
 }
 
-// setSubmounts changes the host's mounts that came along with m. One that is
-// covered cannot be reached, by this process or by a new path.
-func (t *tree) setSubmounts(m *Mount, owners map[int]*Mount, writable bool) (err error) {
-	for id, owner := range owners {
-		if info := t.table[id]; owner == m && id != m.ID && info != nil {
+// setAllWritable passes over a mount that is covered. That cannot be reached,
+// by this process or by a new path.
+func (t *tree) setAllWritable(ids []int, writable bool) (err error) {
+	for _, id := range ids {
+		if info := t.table[id]; info != nil {
 			if mount, covered := openMount(info.Mountpoint, id); covered == nil {
 				err = errors.Join(err, setWritable(mount, writable))
 				unix.Close(mount)

@@ -70,6 +70,17 @@ func (t *tree) owners() map[int]*Mount {
 	return owners
 }
 
+// submounts lists, for each known mount, those of the host's that came along.
+func (t *tree) submounts() map[*Mount][]int {
+	submounts := map[*Mount][]int{}
+	for id, owner := range t.owners() {
+		if owner != nil && owner.ID != id {
+			submounts[owner] = append(submounts[owner], id)
+		}
+	}
+	return submounts
+}
+
 // innermost returns the known mount that a path inside now resolves through.
 func (t *tree) innermost(path string) (found *Mount) {
 	for _, m := range t.have {

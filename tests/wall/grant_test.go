@@ -195,10 +195,18 @@ func TestMakingASubtreeReadOnlyEndsThoseWhoCouldGoRound(t *testing.T) {
 	elsewhere := s.background("cd ../lib/docs; echo up; exec sleep 1000")
 	below := s.background("cd ../lib/src/gen; echo up; exec sleep 1000")
 	above := s.background("cd ../lib/src; echo up; exec sleep 1000")
+	// /proc cannot name a file that lies this deep.
+	const descend = `exec python3 -uc 'import ctypes, os, time
+os.chdir("../lib/src/gen")
+for _ in range(20): os.makedirs("d" * 250, exist_ok=True); os.chdir("d" * 250)
+fd = os.open("file", os.O_RDWR | os.O_CREAT); os.chdir("/"); `
+	deep := s.background(descend + `print("up"); time.sleep(1000)'`)
+	mapped := s.background(descend + `ctypes.CDLL(None).mmap(None, 1, 3, 1, fd, 0); os.close(fd); print("up"); time.sleep(1000)'`)
 
 	s.grant("../lib/src/gen", "ro").OK("were ended")
-	s.awaitKilled(below)
-	s.awaitKilled(above)
+	for _, job := range []string{below, above, deep, mapped} {
+		s.awaitKilled(job)
+	}
 	h.Equal(t, s.running(elsewhere), true)
 	s.Exec("touch ../lib/src/file && touch ../lib/src/gen/file").Fails("gen/file': Read-only")
 	s.Exec("mv ../lib/src ../lib/moved").Fails("busy")
