@@ -38,6 +38,18 @@ func encodeFrame[T any](kind frameKind, prefix string, v T) ([]byte, error) {
 	return sealFrame(kind, buf.Bytes()), nil
 }
 
+// decodeAtMost counts a list before it decodes it, since an entry can be fifty
+// times the size of its JSON.
+func decodeAtMost[T any](most int, data []byte, list *[]T) error {
+	var count []struct{}
+	if err := json.Unmarshal(data, &count); err != nil {
+		return err
+	} else if len(count) > most {
+		return fmt.Errorf("more than %d entries", most)
+	}
+	return json.Unmarshal(data, list)
+}
+
 // sealFrame fills in the header at the start of frame.
 func sealFrame(kind frameKind, frame []byte) []byte {
 	frame[0] = byte(kind)

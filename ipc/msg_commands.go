@@ -14,7 +14,7 @@ const (
 	// Control signals a [Run] or resizes its terminal.
 	Control Op[ControlRequest, None] = "control"
 
-	JobList   Op[None, []Job]              = "job.list"
+	JobList   Op[None, Jobs]               = "job.list"
 	JobOutput Op[JobOutputRequest, JobLog] = "job.output"
 	JobKill   Op[JobRef, Job]              = "job.kill"
 )
@@ -144,3 +144,12 @@ type JobLog struct {
 	Job    Job    `json:"job"`
 	Output Output `json:"output"`
 }
+
+// Jobs is a run's jobs, oldest first.
+type Jobs []Job
+
+// maxJobList is far above what an honest init keeps.
+const maxJobList = 1000
+
+// UnmarshalJSON refuses a longer list.
+func (j *Jobs) UnmarshalJSON(data []byte) error { return decodeAtMost(maxJobList, data, (*[]Job)(j)) }

@@ -1,8 +1,6 @@
 package ipc
 
 import (
-	"encoding/json"
-	"fmt"
 	"net/netip"
 	"time"
 )
@@ -162,15 +160,9 @@ type EgressEntry struct {
 // EgressBatch is at most [MaxEgressBatch] entries.
 type EgressBatch []EgressEntry
 
-// UnmarshalJSON counts first: an entry can be fifty times the size of its JSON.
+// UnmarshalJSON refuses a longer batch.
 func (b *EgressBatch) UnmarshalJSON(data []byte) error {
-	var count []struct{}
-	if err := json.Unmarshal(data, &count); err != nil {
-		return err
-	} else if len(count) > MaxEgressBatch {
-		return fmt.Errorf("more than %d entries", MaxEgressBatch)
-	}
-	return json.Unmarshal(data, (*[]EgressEntry)(b))
+	return decodeAtMost(MaxEgressBatch, data, (*[]EgressEntry)(b))
 }
 
 // Blocked is something that the sandbox tried and was refused.

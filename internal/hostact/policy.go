@@ -32,6 +32,7 @@ const PolicyFile = "/etc/umwelt/host-actions.toml"
 
 const (
 	maxPolicySize  = 256 << 10
+	maxName        = 64
 	defaultTimeout = 30 * time.Second
 	maxTimeout     = time.Hour
 )
@@ -103,8 +104,8 @@ func parsePolicy(text string) (policy, error) {
 	}
 	var p policy
 	for _, name := range slices.Sorted(maps.Keys(file.Actions)) {
-		if !actionName.MatchString(name) || len(name) > 64 {
-			return nil, fmt.Errorf("actions.%q: a name is up to 64 letters, digits and inner '.', '_' or '-'", name)
+		if !actionName.MatchString(name) || len(name) > maxName {
+			return nil, fmt.Errorf("actions.%q: a name is up to %d letters, digits and inner '.', '_' or '-'", name, maxName)
 		}
 		a, err := file.Actions[name].compile(name)
 		if err != nil {

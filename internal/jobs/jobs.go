@@ -89,7 +89,7 @@ func (c *command) describe() ipc.Job {
 }
 
 // List returns the jobs, oldest first.
-func (m *Manager) List(context.Context, ipc.None) ([]ipc.Job, error) {
+func (m *Manager) List(context.Context, ipc.None) (ipc.Jobs, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	jobs := make([]ipc.Job, len(m.jobs))

@@ -61,7 +61,7 @@ func (d *daemon) redactJob(job ipc.Job) ipc.Job {
 	return job
 }
 
-func (d *daemon) redactJobs(jobs []ipc.Job) []ipc.Job {
+func (d *daemon) redactJobs(jobs ipc.Jobs) ipc.Jobs {
 	for i := range jobs {
 		jobs[i] = d.redactJob(jobs[i])
 	}

@@ -63,8 +63,8 @@ func (r *route) runProgram(ctx context.Context, call *ipc.Call, req ipc.RunReque
 	})
 }
 
-func (r *route) jobList(ctx context.Context, call *ipc.Call, req ipc.None) ([]ipc.Job, error) {
-	return send(ctx, r, call, ipc.JobList, req, errand[[]ipc.Job]{what: "job list", inRun: true, redact: r.d.redactJobs})
+func (r *route) jobList(ctx context.Context, call *ipc.Call, req ipc.None) (ipc.Jobs, error) {
+	return send(ctx, r, call, ipc.JobList, req, errand[ipc.Jobs]{what: "job list", inRun: true, redact: r.d.redactJobs})
 }
 
 func (r *route) jobOutput(ctx context.Context, call *ipc.Call, req ipc.JobOutputRequest) (ipc.JobLog, error) {
