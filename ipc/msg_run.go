@@ -95,7 +95,9 @@ type Status struct {
 	Credentials []CredentialOffer `json:"credentials"`
 	Actions     []Action          `json:"actions"`
 	Hosts       []string          `json:"hosts"`
-	Warnings    []string          `json:"warnings"`
+	// Links are the Hosts to which a connection is open.
+	Links    []string `json:"links,omitempty"`
+	Warnings []string `json:"warnings"`
 }
 
 // CredentialOffer describes a credential, without its secret.

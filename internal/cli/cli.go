@@ -68,7 +68,7 @@ the move is logged.
 The project is the nearest directory at or above the current one that holds
 .umwelt.toml or .git. umwelt exits 0 on success and 1 on failure; run, shell and
 action exit with the command's own status, or 125 if umwelt failed.`,
-		Example:       "  umwelt install opencode\n  cd ~/src/app && umwelt opencode",
+		Example:       "  cd ~/src/app && umwelt init\n  umwelt run make test\n  umwelt install opencode && umwelt opencode",
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -104,17 +104,22 @@ action exit with the command's own status, or 125 if umwelt failed.`,
 }
 
 func helpOrUnknown(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return usageError(cmd, fmt.Errorf("there is no command %q", args[0]))
+	if len(args) == 0 {
+		return cmd.Help()
 	}
-	return cmd.Help()
+	err := fmt.Errorf("there is no command %q", args[0])
+	cmd.SuggestionsMinimumDistance = 2
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("%w\nhint: did you mean %s?", err, strings.Join(near, " or "))
+	}
+	return usageError(cmd, err)
 }
 
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w\nhint: see `%s --help`", err, cmd.CommandPath())
 }
 
-// takes adds a next step to cobra's complaint about arguments.
+// takes adds a next step to a complaint about arguments.
 func takes(checks ...cobra.PositionalArgs) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if err := cobra.MatchAll(checks...)(cmd, args); err != nil {

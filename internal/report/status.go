@@ -41,6 +41,7 @@ func Status(s ipc.Status) string {
 	field("credentials", each(s.Credentials, credential)...)
 	field("actions", each(s.Actions, Action)...)
 	field("hosts", s.Hosts...)
+	field("connected", s.Links...)
 	for _, warning := range s.Warnings {
 		field("warning", warning)
 	}

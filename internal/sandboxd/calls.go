@@ -126,6 +126,17 @@ func (s *session) exec(ctx context.Context, call *ipc.Call, req ipc.ExecRequest)
 	})
 }
 
+func (s *session) jobOutput(ctx context.Context, call *ipc.Call, req ipc.JobOutputRequest) (ipc.JobLog, error) {
+	return act(ctx, s, call, req, func(r *run) (ipc.JobLog, error) {
+		log, err := ipc.JobOutput.Call(ctx, r.init, req)
+		log = s.redactJobLog(log)
+		if s.role != ipc.RolePerson { // who is paging through all of it
+			r.hint(call, string(log.Output.Head)+string(log.Output.Tail))
+		}
+		return log, err
+	})
+}
+
 func (s *session) runProgram(ctx context.Context, call *ipc.Call, req ipc.RunRequest) (ipc.Exit, error) {
 	return act(ctx, s, call, req, func(r *run) (ipc.Exit, error) {
 		redacting := s.secrets.Writer

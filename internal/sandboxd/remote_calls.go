@@ -15,7 +15,7 @@ import (
 func (r *route) status(ctx context.Context, call *ipc.Call, req ipc.None) (ipc.Status, error) {
 	status, err := send(ctx, r, call, ipc.GetStatus, req, errand[ipc.Status]{what: "status"})
 	// These would be taken for this machine's, and acted on here.
-	status.Questions, status.Hosts = []ipc.Question{}, []string{}
+	status.Questions, status.Hosts, status.Links = []ipc.Question{}, []string{}, nil
 	return status, err
 }
 

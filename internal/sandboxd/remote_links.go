@@ -97,6 +97,23 @@ func (ls *links) drop(host string) {
 	}
 }
 
+// connected returns the hosts whose link is open, sorted.
+func (ls *links) connected() (hosts []string) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for host, l := range ls.latest {
+		select {
+		case <-l.opened:
+			if l.ctx.Err() == nil {
+				hosts = append(hosts, host)
+			}
+		default:
+		}
+	}
+	slices.Sort(hosts)
+	return hosts
+}
+
 func (ls *links) dropAll() {
 	ls.mu.Lock()
 	hosts := slices.Collect(maps.Keys(ls.latest))

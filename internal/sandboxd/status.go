@@ -45,8 +45,9 @@ func (s *session) status(ctx context.Context, _ *ipc.Call, _ ipc.None) (ipc.Stat
 	}
 	status.Credentials = credentials.offers(config.User.Credentials)
 	status.Hosts = append([]string{}, slices.Sorted(maps.Keys(config.User.Hosts))...)
+	status.Links = s.links.connected()
 	if s.role == ipc.RoleRelay {
-		status.Hosts = nil
+		status.Hosts, status.Links = nil, nil
 		status.Credentials = slices.DeleteFunc(status.Credentials, func(c ipc.CredentialOffer) bool {
 			return !c.Active && !slices.Contains(config.User.Relay.Credentials, c.Name)
 		})

@@ -31,7 +31,7 @@ func (s *session) actingTable() ipc.Table {
 
 		ipc.Exec.Handle(s.exec),
 		inside(s, ipc.JobList, s.redactJobs),
-		inside(s, ipc.JobOutput, s.redactJobLog),
+		ipc.JobOutput.Handle(s.jobOutput),
 		inside(s, ipc.JobKill, s.redactJob),
 		inside(s, ipc.Read, s.redactFile),
 		inside(s, ipc.Glob, s.redactFile),

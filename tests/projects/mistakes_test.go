@@ -88,6 +88,8 @@ func TestEachMistakeGetsItsOwnHint(t *testing.T) {
 	agent, _ := u.AgentAndPerson()
 	agent.Exec("mytool").Fails("outside the sandbox: ~/kit")
 	agent.Exec("sh -c mytool").Fails("outside the sandbox: ~/kit")
+	job := agent.Call("exec", h.Args{"command": "mytool", "background": true}).OK().Job
+	agent.Call("job", h.Args{"action": "output", "id": job, "wait_s": 300}).Fails("outside the sandbox: ~/kit")
 	agent.Exec("touch /usr/x").Fails("can write only the workspace")
 	h.Lacks(t, agent.Exec("cat $PWD/absent ~/.absent").Fails().Text, "[umwelt]")
 	agent.Exec("cat ~/code/lib/file").Fails("outside the workspace", "grant tool")
@@ -97,6 +99,7 @@ func TestEachMistakeGetsItsOwnHint(t *testing.T) {
 	quoted := u.Umwelt("run", "echo hi")
 	quoted.Fails("no shell reads")
 	h.Lacks(t, quoted.Stderr, "~/kit")
+	u.Umwelt("stauts").Fails("did you mean status")
 	u.Umwelt("run").Fails("COMMAND is missing")
 	u.Umwelt("egress").Fails("RULE is missing")
 	u.Umwelt("expose", "8105", "8106").Fails(`did not expect the argument "8106"`)

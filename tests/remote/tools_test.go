@@ -141,7 +141,10 @@ func TestUpHoldsTheServersRunForThePersonsCommands(t *testing.T) {
 	server.Configure("[relay]\ngrant_roots = ['~/shared']\n")
 	u.Umwelt("grant", "--host", "build", "~/shared").Fails(`"build" has no run`, "umwelt up --host build")
 
+	u.WaitForNoRun()
+	h.Lacks(t, u.Umwelt("status").OK(), "connected")
 	u.Umwelt("up", "--host", "build").OK()
+	h.Contains(t, u.Umwelt("status").OK(), "connected    build")
 	logins := server.Logins()
 	u.Umwelt("grant", "--host", "build", "--save", "~/shared").Fails("cannot be saved")
 	u.Umwelt("grant", "--host", "build", "~/shared").OK()
