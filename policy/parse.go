@@ -67,7 +67,11 @@ func decode[T any](name, text string, into *T, check func() error) error {
 		}
 	}
 	if len(unknown) > 0 {
-		return fmt.Errorf("%s: unknown key %.100q\nhint: check its spelling, and that it is not below a [table] that it does not belong to", name, unknown[0].String())
+		hint := "check its spelling, and that it is not below a [table] that it does not belong to"
+		if _, isProject := any(into).(*Project); isProject && slices.Contains([]string{"mounts", "grant_roots", "hosts", "relay"}, unknown[0][0]) {
+			hint = "the agent can write this file, so that setting belongs in your own ~/.config/umwelt/config.toml"
+		}
+		return fmt.Errorf("%s: unknown key %.100q\nhint: %s", name, unknown[0].String(), hint)
 	}
 	if err := check(); err != nil {
 		return fmt.Errorf("%s: %w", name, err)

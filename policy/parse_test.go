@@ -89,6 +89,7 @@ func TestErrorsNameTheFileAndThePlace(t *testing.T) {
 		{project, "\nimage = ", "the.toml:2"},
 		{project, "\xff\xfei\x00m\x00", "UTF-16"},
 		{project, "imag = 'x'", `unknown key "imag"`},
+		{project, "mounts = ['~/.rustup']", "belongs in your own"},
 		{project, "[limits]\nhide = ['x']", `unknown key "limits.hide"`},
 		{project, "[[grant]]\npath = 'a'\nmode = 'ro'\nMode = 'rw'", `unknown key "grant.Mode"`},
 		{project, "[[grant]]\npath = 'a'\nmode = 'write'", `"grant.mode"`},

@@ -6,14 +6,11 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/umwelt-dev/umwelt/internal/project"
-	"github.com/umwelt-dev/umwelt/internal/safefile"
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
@@ -121,17 +118,9 @@ func cutTable(text, name string) string {
 	return text[:len(text)-len(body)] + strings.Join(kept, "")
 }
 
-// write keeps the file's mode, and a symlink to it.
-func (c config) write(text string) error {
-	if text == c.text {
+func (h Hosts) writeConfig(before config, text string) error {
+	if text == before.text {
 		return nil
 	}
-	path, mode := project.Resolve(c.path), fs.FileMode(0o600)
-	if info, err := os.Stat(path); err == nil {
-		mode = info.Mode().Perm()
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return safefile.Replace(path, []byte(text), mode)
+	return h.Dirs.WriteUser(text)
 }

@@ -148,7 +148,7 @@ func (h Hosts) pin(ctx context.Context, server remote.Server, trusted trustedKey
 	if err != nil {
 		return err
 	}
-	return config.write(changed)
+	return h.writeConfig(config, changed)
 }
 
 // Remove takes back what [Hosts.Add] did, and reports whether it took the line
@@ -182,7 +182,7 @@ func (h Hosts) Remove(ctx context.Context, name string, localOnly bool) (onServe
 			return false, fmt.Errorf("cannot remove the host %q: %w\nhint: if the server is gone, `umwelt remote remove --local %[1]s` forgets it here", name, err)
 		}
 	}
-	return onServer, errors.Join(config.write(changed), h.forget(name))
+	return onServer, errors.Join(h.writeConfig(config, changed), h.forget(name))
 }
 
 // Entry describes a host.
