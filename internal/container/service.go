@@ -85,7 +85,7 @@ func (s *service) connect(ctx context.Context) error {
 		select {
 		case <-s.exited:
 			said, _ := os.ReadFile(s.log)
-			return fmt.Errorf("podman did not start: %.1000q\nhint: run `umwelt doctor`", bytes.TrimSpace(said))
+			return fmt.Errorf("podman did not start (%s): %.1000q\nhint: run `umwelt doctor`", s.cmd.ProcessState, bytes.TrimSpace(said))
 		case <-ctx.Done():
 			return fmt.Errorf("waiting for podman: %w", context.Cause(ctx))
 		case <-time.After(time.Millisecond):

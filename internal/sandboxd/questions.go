@@ -68,7 +68,7 @@ func (q *question) await(ctx context.Context) (ipc.Decision, error) {
 		return ipc.Deny, errors.New("nobody answered within two minutes, which counts as denied\n" +
 			"hint: if the user saw no question, they can run `umwelt approve` in this project while you ask again")
 	case <-ctx.Done():
-		return ipc.Deny, errors.New("the request was withdrawn before it was answered")
+		return ipc.Deny, errors.New("the request was withdrawn before it was answered\nhint: a connection on its way has ended, and nothing was allowed; ask again")
 	}
 }
 
