@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+// These are a slice of `make faults`, and the proof that its checks can fail.
+
+func TestMain(m *testing.M) { h.Main(m) }
+
+func TestOneFaultOfEachKind(t *testing.T) {
+	t.Parallel()
+	trials := allTrials()
+	for _, name := range []string{"kill sandboxd during a grant", "fill the log disk during a request", "cut `agent.sock` during a call"} {
+		r := result{trial: trials[slices.IndexFunc(trials, func(tr trial) bool { return strings.HasSuffix(tr.String(), name) })]}
+		t.Run(name, func(t *testing.T) {
+			r.run(t, 1)
+			h.Equal(t, r.landed, true)
+		})
+	}
+}
+
+func TestProjectsRunSideBySide(t *testing.T) {
+	t.Parallel()
+	runProjects(t, 2)
+}
+
+func broken(t *testing.T, err error, wants ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("the check passed, and should have said %q", wants)
+	}
+	h.Contains(t, err.Error(), wants...)
+}
+
+func TestEachInvariantCanFail(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, rand.New(rand.NewPCG(1, 1)), false)
+	s.offerAction()
+	s.must(action(s))
+	s.must(s.scribe.written.change(s))
+	for _, err := range []error{s.checkRecovery(aRequest), s.checkWall(), s.checkRecords(), s.checkFiles()} {
+		h.Must(t, err)
+	}
+
+	s.site.Sh("truncate -s 0 ~/.local/state/umwelt/projects/*/*.jsonl")
+	broken(t, s.checkRecords(), "saved was written with no record", "no record of a rule", "missing from the egress log", "the action ran")
+	broken(t, s.checkWall(), "saved is mounted", "the port is exposed")
+
+	s.site.Write("pages/.stray", "")
+	broken(t, s.checkFiles(), ".stray")
+	s.site.Write("pages/written", text(0))
+	broken(t, s.checkFiles(), "1 was confirmed")
+	s.site.Write("pages/written", text(1)[:4096])
+	broken(t, s.checkFiles(), "no whole version")
+
+	silent := s.exec("false")
+	broken(t, checkNextCall(silent), "did not say why")
+	silent.refused = true
+	broken(t, checkInterrupted(silent), "did not say why")
+	h.Must(t, os.Chmod(s.site.Path("~/lib/saved"), 0))
+	broken(t, s.checkRecovery(aCall), "a later call failed too")
+
+	broken(t, s.checkLeftovers(), "processes are left")
+	s.agent.close()
+	h.Must(t, eventually(s.checkLeftovers))
+	s.site.Sh("mkdir ~/empty; podman create --network none --rootfs ~/empty true")
+	h.Eventually(t, "the container is found", func() bool { return strings.Contains(fmt.Sprint(s.checkLeftovers()), "containers are left") })
+}
+
+// Memory is left to the full soak, since it takes long to settle.
+func TestTheSoakRunsAndItsGaugesSeeALeak(t *testing.T) {
+	t.Parallel()
+	b := newBath(t)
+	w := &worker{bath: b, random: rand.New(rand.NewPCG(1, 1))}
+	for _, chore := range chores {
+		h.Must(t, chore.do(w))
+	}
+	h.Must(t, b.load(1, 200))
+	gauge := b.gauges[slices.Index(soaked, "init")]
+	before := gauge.read()
+
+	h.Must(t, w.do("grant", h.Args{"path": "~/lib/0", "mode": "ro", "reason": "never revoked"}, ""))
+	for range atOnce {
+		h.Must(t, w.do("exec", h.Args{"command": "head -c 2M /dev/zero; sleep 1000", "background": true}, ""))
+	}
+	h.Eventually(t, "the jobs and the grant show", func() bool {
+		found := fmt.Sprint(gauge.read().exceeds(before))
+		return !slices.ContainsFunc([]string{"descriptors", "goroutines", "mounts", "live bytes", "resident bytes"}, func(what string) bool { return !strings.Contains(found, what) })
+	})
+}

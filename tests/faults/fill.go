@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+const diskSize = 1 << 20
+
+// A disk is a directory for logs, and its owner.
+type disk struct {
+	dir string
+	uid int
+}
+
+func usersLogs(s *scene) disk { return disk{s.site.Path("~/.local/state"), s.site.UID} }
+func rootsLogs(*scene) disk   { return disk{rootLogs, 0} }
+
+func (d disk) ballast() string { return filepath.Join(d.dir, "ballast") }
+
+// fullDisk puts logs on a small tmpfs, and fills that.
+func fullDisk(name string, during []*activity, find func(*scene) disk) *fault {
+	return &fault{
+		name: name, during: during, times: 3,
+		prepare: func(s *scene) { find(s).mount(s) },
+		strike:  func(s *scene, _ *os.File, done <-chan struct{}) bool { return find(s).fill(s, done) },
+		mend: func(s *scene) {
+			h.Must(s.t, os.RemoveAll(find(s).ballast()))
+			s.site.Umwelt("down").OK() // a run that began meanwhile lacks its saved entries
+			s.call("status", h.Args{}) // by which agentd has heard of that
+		},
+	}
+}
+
+func (d disk) mount(s *scene) {
+	h.Root(s.t, fmt.Sprintf(`mkdir -p %[1]s; mv %[1]s %[1]s.before; mkdir %[1]s
+		mount -n -t tmpfs -o size=%[2]d,mode=700,uid=%[3]d,gid=%[3]d tmpfs %[1]s
+		cp -a %[1]s.before/. %[1]s; rm -r %[1]s.before`, d.dir, diskSize, d.uid))
+	s.t.Cleanup(func() { h.Must(s.t, unix.Unmount(d.dir, unix.MNT_DETACH)) })
+}
+
+// fill also pads each log with blank lines, since its last page has room that
+// no other file can take. It leaves a few bytes, in which a record is torn.
+func (d disk) fill(s *scene, done <-chan struct{}) bool {
+	if isClosed(done) || !errors.Is(os.WriteFile(d.ballast(), make([]byte, diskSize), 0o600), unix.ENOSPC) {
+		return false
+	}
+	for _, pattern := range []string{"*.jsonl", "umwelt/projects/*/*.jsonl"} {
+		logs, _ := filepath.Glob(filepath.Join(d.dir, pattern))
+		for _, path := range logs {
+			log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+			h.Must(s.t, err)
+			info, err := log.Stat()
+			h.Must(s.t, err)
+			room := -int(info.Size()) & (os.Getpagesize() - 1)
+			_, _ = log.Write(bytes.Repeat([]byte("\n"), max(0, room-s.random.IntN(100)))) // a record may have come first
+			log.Close()
+		}
+	}
+	return true
+}
+
+const scratchDirs = "/tmp /var/tmp /dev/shm ~"
+
+func fillScratch(s *scene, _ *os.File, _ <-chan struct{}) bool {
+	filled := s.call("exec", h.Args{"command": "for dir in " + scratchDirs + "; do cat /dev/zero >$dir/ballast; done"})
+	return strings.Count(filled.Text, "No space left") == len(strings.Fields(scratchDirs))
+}
+
+func emptyScratch(s *scene) {
+	s.must(s.exec("for dir in " + scratchDirs + "; do rm -f $dir/ballast; done"))
+}

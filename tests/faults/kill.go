@@ -1,0 +1,48 @@
+package main
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/umwelt-dev/umwelt/internal/host"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
+)
+
+// Victims are looked for only among the processes of the user whom the trial
+// made, and are signalled by pidfd.
+
+func program(name string) func(*scene) []int {
+	return func(s *scene) []int { return s.site.Programs(name) }
+}
+
+func process(part string) func(*scene) []int {
+	return func(s *scene) (pids []int) {
+		for _, p := range s.site.Processes(part) {
+			pids = append(pids, p.PID)
+		}
+		return pids
+	}
+}
+
+func theHostactd(s *scene) []int { return []int{s.hostactd.cmd.Process.Pid} }
+
+func kill(_ *scene, victim *os.File, _ <-chan struct{}) bool {
+	if host.HasExited(victim) {
+		return false
+	}
+	host.Signal(victim, unix.SIGKILL)
+	return eventually(func() error {
+		if !host.HasExited(victim) {
+			return os.ErrExist
+		}
+		return nil
+	}) == nil
+}
+
+// savePin saves a pinned file as an editor does, so that the next call has to
+// wait for the helper to put the pin back.
+func savePin(s *scene) {
+	s.site.Write(".git/config.new", s.site.Read(".git/config"))
+	h.Must(s.t, os.Rename(s.site.Path(".git/config.new"), s.site.Path(".git/config")))
+}
