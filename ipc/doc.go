@@ -26,7 +26,7 @@ const (
 	MaxCalls = 128
 
 	maxChunk        = 64 << 10
-	greetingTimeout = 10 * time.Second
+	greetingTimeout = 30 * time.Second
 	// writeTimeout ends a connection whose peer has stopped reading it.
 	writeTimeout = 30 * time.Second
 )
