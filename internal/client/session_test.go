@@ -9,7 +9,7 @@ import (
 
 	"github.com/umwelt-dev/umwelt/internal/project"
 	"github.com/umwelt-dev/umwelt/ipc"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // serve stands in for sandboxd. ended hears of each connection that ends.
@@ -19,9 +19,9 @@ func serve(t *testing.T, table ipc.Table) (_ project.Project, ended <-chan error
 	t.Setenv("XDG_RUNTIME_DIR", dir)
 	p := project.Project{ID: "p"}
 	sockets, err := p.RuntimeDir()
-	harness.Must(t, err)
+	h.Must(t, err)
 	listener, err := net.Listen("unix", filepath.Join(sockets, ipc.RoleAgent.Socket()))
-	harness.Must(t, err)
+	h.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	served := make(chan error, 8)
 	go func() {
@@ -58,8 +58,8 @@ func TestARepeatCutsNoOtherCall(t *testing.T) {
 	outcome := make(chan error)
 	go func() { outcome <- call(slow) }()
 	<-begun
-	harness.Must(t, call(repeated))
+	h.Must(t, call(repeated))
 	close(finish)
-	harness.Must(t, <-outcome)
-	harness.Must(t, <-ended) // the first connection, once it is idle
+	h.Must(t, <-outcome)
+	h.Must(t, <-ended) // the first connection, once it is idle
 }

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/umwelt-dev/umwelt/internal/netns"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func query(conn net.Conn, host string) (netip.Addr, error) {
@@ -41,7 +41,7 @@ func query(conn net.Conn, host string) (netip.Addr, error) {
 func (r *rig) address(host string) netip.Addr {
 	r.t.Helper()
 	addr, err := r.lookup("udp", host)
-	harness.Must(r.t, err)
+	h.Must(r.t, err)
 	return addr
 }
 
@@ -49,33 +49,33 @@ func TestEachNameGetsOneSyntheticAddress(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	first := r.address("made-up.test")
-	harness.Equal(t, netns.Synthetic.Contains(first) && first != netns.Self, true)
-	harness.Equal(t, r.address("other.test") != first, true)
+	h.Equal(t, netns.Synthetic.Contains(first) && first != netns.Self, true)
+	h.Equal(t, r.address("other.test") != first, true)
 	overTCP, err := r.lookup("tcp", "Made-Up.TEST")
-	harness.Must(t, err)
-	harness.Equal(t, overTCP, first)
+	h.Must(t, err)
+	h.Equal(t, overTCP, first)
 
 	unknown, err := r.dialAddress(t.Context(), "tcp", "198.18.9.9:443")
 	if err == nil {
 		defer unknown.Close()
 		mustBeCut(t, unknown)
 	}
-	harness.Equal(t, len(r.logged()), 0)
+	h.Equal(t, len(r.logged()), 0)
 }
 
 func TestMalformedDNSIsRefusedAndServiceGoesOn(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	conn, err := r.dialAddress(t.Context(), "udp", "127.0.0.1:53")
-	harness.Must(t, err)
+	h.Must(t, err)
 	defer conn.Close()
 	send(t, conn, "x")
 	send(t, conn, "id\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\xc0\x0c") // a name that points to itself
 	receive(t, conn, "id\x84\x81")                                      // FORMERR
 	_, err = query(conn, "no spaces.test")
-	harness.Contains(t, err.Error(), "NameError")
+	h.Contains(t, err.Error(), "NameError")
 	_, err = query(conn, "fine.test")
-	harness.Must(t, err)
+	h.Must(t, err)
 }
 
 func TestMadeUpNamesCannotCrowdOutAllowedOnes(t *testing.T) {
@@ -84,11 +84,11 @@ func TestMadeUpNamesCannotCrowdOutAllowedOnes(t *testing.T) {
 	r.allow("api.alder.test")
 	for i := range MaxNames - 1 {
 		_, err := r.serveName(t.Context(), nil, fmt.Sprintf("n%d.test", i))
-		harness.Must(t, err)
+		h.Must(t, err)
 	}
 	last := r.address("last.test")
 	_, err := r.lookup("udp", "one-more.test")
-	harness.Contains(t, err.Error(), "Refused")
-	harness.Contains(t, r.lastBlocked().Reason, fmt.Sprint(MaxNames))
-	harness.Equal(t, r.address("api.alder.test"), last.Next())
+	h.Contains(t, err.Error(), "Refused")
+	h.Contains(t, r.lastBlocked().Reason, fmt.Sprint(MaxNames))
+	h.Equal(t, r.address("api.alder.test"), last.Next())
 }

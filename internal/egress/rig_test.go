@@ -29,7 +29,7 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/trust"
 	"github.com/umwelt-dev/umwelt/ipc"
 	"github.com/umwelt-dev/umwelt/policy"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // The tests run on the throwaway host, where these names are loopback. All but
@@ -39,7 +39,7 @@ const hosts = "127.0.0.1 localhost api.alder.test files.alder.test vpn.birch.tes
 var upstreamCA trust.CA
 
 func TestMain(m *testing.M) {
-	harness.Enter()
+	h.Enter()
 	var err error
 	if upstreamCA, err = trust.NewCA(); err != nil {
 		log.Fatal(err)
@@ -73,7 +73,7 @@ func newRig(t testing.TB, options ...func(*Config)) *rig {
 	}()
 	t.Cleanup(func() { r.inside <- runtime.Goexit })
 	var ns *os.File
-	harness.Must(t, r.within(context.Background(), func() (err error) {
+	h.Must(t, r.within(context.Background(), func() (err error) {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return err
 		}
@@ -82,18 +82,18 @@ func newRig(t testing.TB, options ...func(*Config)) *rig {
 	}))
 	defer ns.Close()
 	sockets, err := netns.Seal(ns)
-	harness.Must(t, err)
+	h.Must(t, err)
 	t.Cleanup(func() { sockets.Close() })
 
 	ca, err := trust.NewCA()
-	harness.Must(t, err)
+	h.Must(t, err)
 	certificate, err := x509.ParseCertificate(ca.Certificate)
-	harness.Must(t, err)
+	h.Must(t, err)
 	r.roots.AddCert(certificate)
 	private, err := policy.ParseHostPattern("*.alder.test")
-	harness.Must(t, err)
+	h.Must(t, err)
 	config := Config{
-		Program: harness.Bin + "/umwelt-gatewayd",
+		Program: h.Bin + "/umwelt-gatewayd",
 		TCP:     sockets.TCP, DNSPacket: sockets.DNSPacket, DNSStream: sockets.DNSStream,
 		CACertificate: ca.Certificate, CAKey: ca.Key, Roots: [][]byte{upstreamCA.Certificate},
 		Private: []policy.HostPattern{private}, Log: r.append, OpenCodePort: func() int { return 0 },
@@ -102,7 +102,7 @@ func newRig(t testing.TB, options ...func(*Config)) *rig {
 		option(&config)
 	}
 	r.Gateway, err = New(config)
-	harness.Must(t, err)
+	h.Must(t, err)
 	t.Cleanup(r.Close)
 	r.h1, r.h2 = r.client(false), r.client(true)
 	return r
@@ -168,7 +168,7 @@ func (r *rig) dial(ctx context.Context, _, address string) (net.Conn, error) {
 func (r *rig) connect(address string) *net.TCPConn {
 	r.t.Helper()
 	conn, err := r.dial(r.t.Context(), "tcp", address)
-	harness.Must(r.t, err)
+	h.Must(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
 	return conn.(*net.TCPConn)
 }
@@ -200,13 +200,13 @@ func eachProtocol(t *testing.T, test func(*testing.T, *rig, *http.Client)) {
 func (r *rig) rules(texts ...string) policy.Rules {
 	r.t.Helper()
 	rules, err := policy.ParseRules(texts)
-	harness.Must(r.t, err)
+	h.Must(r.t, err)
 	return rules
 }
 
 func (r *rig) allow(texts ...string) {
 	r.t.Helper()
-	harness.Must(r.t, r.SetRules(r.rules(texts...)))
+	h.Must(r.t, r.SetRules(r.rules(texts...)))
 }
 
 func (r *rig) lastBlocked() ipc.Blocked {
@@ -223,7 +223,7 @@ func (r *rig) open(client *http.Client, line string, body io.Reader, headers ...
 	r.t.Helper()
 	method, url, _ := strings.Cut(line, " ")
 	req, err := http.NewRequestWithContext(r.t.Context(), method, url, body)
-	harness.Must(r.t, err)
+	h.Must(r.t, err)
 	req.Header["User-Agent"] = nil
 	for _, header := range headers {
 		if name, value, _ := strings.Cut(header, ": "); name == "Host" {
@@ -233,7 +233,7 @@ func (r *rig) open(client *http.Client, line string, body io.Reader, headers ...
 		}
 	}
 	res, err := client.Do(req)
-	harness.Must(r.t, err)
+	h.Must(r.t, err)
 	return res
 }
 
@@ -252,22 +252,22 @@ func (r *rig) expect(status int, client *http.Client, line string, headers ...st
 func readAll(t testing.TB, r io.Reader) string {
 	t.Helper()
 	data, err := io.ReadAll(r)
-	harness.Must(t, err)
+	h.Must(t, err)
 	return string(data)
 }
 
 func send(t testing.TB, w io.Writer, format string, args ...any) {
 	t.Helper()
 	_, err := fmt.Fprintf(w, format, args...)
-	harness.Must(t, err)
+	h.Must(t, err)
 }
 
 func receive(t testing.TB, r io.Reader, want string) {
 	t.Helper()
 	got := make([]byte, len(want))
 	_, err := io.ReadFull(r, got)
-	harness.Must(t, err)
-	harness.Equal(t, string(got), want)
+	h.Must(t, err)
+	h.Equal(t, string(got), want)
 }
 
 // mustBeCut reads to the end, which has to come, and not as a clean one.
@@ -335,7 +335,7 @@ func newTCPMock(t testing.TB, handler func(*net.TCPConn)) *mock {
 
 func listen(t testing.TB) net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	harness.Must(t, err)
+	h.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	return listener
 }
@@ -346,15 +346,15 @@ func placeOf(l net.Listener) string {
 
 func upstreamCertificate(t testing.TB) tls.Certificate {
 	ca, err := x509.ParseCertificate(upstreamCA.Certificate)
-	harness.Must(t, err)
+	h.Must(t, err)
 	caKey, err := x509.ParsePKCS8PrivateKey(upstreamCA.Key)
-	harness.Must(t, err)
+	h.Must(t, err)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	harness.Must(t, err)
+	h.Must(t, err)
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		DNSNames: []string{"*.alder.test", "*.birch.test", policy.HostLoopback}, NotAfter: time.Now().Add(time.Hour),
 	}, ca, key.Public(), caKey)
-	harness.Must(t, err)
+	h.Must(t, err)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 }
 
@@ -396,7 +396,7 @@ func (r *rig) stream(client *http.Client, url string, headers ...string) stream 
 	body, out := io.Pipe()
 	res := r.open(client, "POST "+url, body, headers...)
 	r.t.Cleanup(func() { out.Close(); res.Body.Close() })
-	harness.Equal(r.t, res.StatusCode, http.StatusOK)
+	h.Equal(r.t, res.StatusCode, http.StatusOK)
 	s := stream{r.t, out, res}
 	s.ping()
 	return s

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // A file that holds anything is refused by read and by grep alike, or both show
@@ -21,15 +21,15 @@ func FuzzFileContent(f *testing.F) {
 		tools := newFixture(t, "file", content)
 		read, grep := tools.read("file"), tools.grepIn("^", "file")
 		if read.result.Image != nil {
-			harness.Equal(t, string(read.result.Image.Data), content)
+			h.Equal(t, string(read.result.Image.Data), content)
 			return
 		}
-		harness.Equal(t, read.err == nil, grep.err == nil)
+		h.Equal(t, read.err == nil, grep.err == nil)
 		shown := func(o outcome) int {
 			return strings.Count(o.result.Text, "\n") + 1 - strings.Count("\n"+o.result.Text, "\n[")
 		}
 		if read.err == nil && !strings.Contains(read.text()+grep.text(), "\n[More ") {
-			harness.Equal(t, shown(read), shown(grep))
+			h.Equal(t, shown(read), shown(grep))
 		}
 	})
 }
@@ -49,7 +49,7 @@ func FuzzResolve(f *testing.F) {
 		if wantErr != nil || errors.Is(err, errProcfs) || errors.Is(err, errSpecial) {
 			return
 		}
-		harness.Must(t, err)
+		h.Must(t, err)
 		got, err := os.Lstat(resolved)
 		if err != nil || !os.SameFile(got, want) || resolved != filepath.Clean(resolved) {
 			t.Fatalf("%q resolves to %q, %v", path, resolved, err)
@@ -67,9 +67,9 @@ func FuzzGlob(f *testing.F) {
 		glob = "*/" + glob
 		tools := newFixture(t, "a/b.go", "x", "a/c/d.md", "x", "a/b/[x", "x", "b/.e", "x")
 		found, grep := tools.find(glob, ""), tools.grep(ipc.GrepRequest{Pattern: "x", Glob: glob})
-		harness.Equal(t, found.err == nil, grep.err == nil)
+		h.Equal(t, found.err == nil, grep.err == nil)
 		if found.err == nil && !strings.HasPrefix(found.text()+grep.text(), "[No files match.]") {
-			harness.Equal(t, found.text(), strings.ReplaceAll(grep.text(), ":1:x", ""))
+			h.Equal(t, found.text(), strings.ReplaceAll(grep.text(), ":1:x", ""))
 		}
 	})
 }

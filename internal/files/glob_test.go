@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestGlobMatchesRelativePaths(t *testing.T) {
@@ -36,7 +36,7 @@ func TestGlobSaysWhenThereAreMore(t *testing.T) {
 	for i := range pageLines {
 		f.put(fmt.Sprint(i), "")
 	}
-	harness.Lacks(t, f.find("*", "").text(), "More")
+	h.Lacks(t, f.find("*", "").text(), "More")
 	f.put("last", "")
 	f.find("*", "").says("More files match")
 }
@@ -72,7 +72,7 @@ func TestIgnoresWhatGitIgnores(t *testing.T) {
 		cmd := exec.Command("git", args...)
 		cmd.Dir, cmd.Env = f.workspace, []string{"HOME=" + f.home, "GIT_CONFIG_NOSYSTEM=1"}
 		out, err := cmd.Output()
-		harness.Must(t, err)
+		h.Must(t, err)
 		return string(out)
 	}
 	git("init", "-q")

@@ -6,28 +6,28 @@ import (
 	"time"
 
 	"github.com/umwelt-dev/umwelt/internal/trust"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestCertificatesStayValidAsTheClockMoves(t *testing.T) {
 	ca, err := trust.NewCA()
-	harness.Must(t, err)
+	h.Must(t, err)
 	i, err := newIssuer(ca.Certificate, ca.Key)
-	harness.Must(t, err)
+	h.Must(t, err)
 	roots := x509.NewCertPool()
 	roots.AddCert(i.ca)
 	start := time.Now()
 	verified := func(host string, days int) string {
 		now := start.AddDate(0, 0, days)
 		issued, err := i.certificate(host, now)
-		harness.Must(t, err)
+		h.Must(t, err)
 		certificate, err := x509.ParseCertificate(issued.Certificate[0])
-		harness.Must(t, err)
+		h.Must(t, err)
 		_, err = certificate.Verify(x509.VerifyOptions{Roots: roots, DNSName: host, CurrentTime: now})
-		harness.Must(t, err)
+		h.Must(t, err)
 		return certificate.SerialNumber.String()
 	}
-	harness.Equal(t, verified("api.alder.test", 0), verified("api.alder.test", 1))
+	h.Equal(t, verified("api.alder.test", 0), verified("api.alder.test", 1))
 	verified("api.alder.test", 100)
 	verified("files.alder.test", 100)
 	verified("api.alder.test", 2)

@@ -8,18 +8,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // BenchmarkPipe sends 100 MiB of this package's source through a pipe, with
 // and without redaction in turn, and reports the ratio of the times.
 func BenchmarkPipe(b *testing.B) {
 	source, err := os.ReadFile("redact.go")
-	harness.Must(b, err)
+	h.Must(b, err)
 	text := bytes.Repeat(source, 100<<20/len(source))
 	pipe := func(dst io.Writer) time.Duration {
 		r, w, err := os.Pipe()
-		harness.Must(b, err)
+		h.Must(b, err)
 		defer r.Close()
 		start := time.Now()
 		go func() {
@@ -27,8 +27,8 @@ func BenchmarkPipe(b *testing.B) {
 			w.Close()
 		}()
 		n, err := io.Copy(struct{ io.Writer }{dst}, r)
-		harness.Must(b, err)
-		harness.Equal(b, int(n), len(text))
+		h.Must(b, err)
+		h.Equal(b, int(n), len(text))
 		return time.Since(start)
 	}
 

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestRefreshReportsEachChangeOnce(t *testing.T) {
@@ -41,7 +41,7 @@ func TestRefreshReportsEachChangeOnce(t *testing.T) {
 				}
 				reports = append(reports, secret)
 			})
-			harness.Equal(t, strings.Join(reports, " "), c.want)
+			h.Equal(t, strings.Join(reports, " "), c.want)
 		})
 	}
 }
@@ -67,7 +67,7 @@ func TestASecretIsNeverFiveMinutesOld(t *testing.T) {
 			issued = reading
 		})
 		check()
-		harness.Equal(t, reads <= int(24*time.Hour/refreshAfter), true)
+		h.Equal(t, reads <= int(24*time.Hour/refreshAfter), true)
 	})
 }
 
@@ -77,6 +77,6 @@ func TestAFailedSecretIsTriedSooner(t *testing.T) {
 		defer cancel()
 		start := time.Now()
 		Refresh(ctx, "", func(context.Context) (string, error) { return "back", nil }, func(string, error) { cancel() })
-		harness.Equal(t, time.Since(start), retryAfter)
+		h.Equal(t, time.Since(start), retryAfter)
 	})
 }

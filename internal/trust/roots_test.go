@@ -9,13 +9,13 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func write(t *testing.T, name, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	harness.Must(t, os.WriteFile(path, []byte(content), 0o600))
+	h.Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -32,8 +32,8 @@ func TestCAFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			roots, err := ReadCAFiles(paths)
-			harness.Must(t, err)
-			harness.Equal(t, string(roots.PEM()), a+b)
+			h.Must(t, err)
+			h.Equal(t, string(roots.PEM()), a+b)
 		})
 	}
 }
@@ -42,9 +42,9 @@ func TestABadCAFileIsNamedWithTheCause(t *testing.T) {
 	der := newCA(t).Certificate
 	good := string(Roots{der}.PEM())
 	fifo := filepath.Join(t.TempDir(), "fifo")
-	harness.Must(t, syscall.Mkfifo(fifo, 0o600))
+	h.Must(t, syscall.Mkfifo(fifo, 0o600))
 	huge := write(t, "huge", good)
-	harness.Must(t, os.Truncate(huge, maxFile+1))
+	h.Must(t, os.Truncate(huge, maxFile+1))
 	for path, want := range map[string]string{
 		fifo + "-absent":                 "no such file",
 		fifo:                             "not a regular file",
@@ -56,8 +56,8 @@ func TestABadCAFileIsNamedWithTheCause(t *testing.T) {
 		write(t, "junk", good+string(Roots{der[:99]}.PEM())): "certificate 2",
 	} {
 		roots, err := ReadCAFiles([]string{write(t, "good", good), path})
-		harness.Contains(t, fmt.Sprint(err), path, "egress.ca_files", want, "\nhint: ")
-		harness.Equal(t, len(roots), 0)
+		h.Contains(t, fmt.Sprint(err), path, "egress.ca_files", want, "\nhint: ")
+		h.Equal(t, len(roots), 0)
 	}
 }
 
@@ -65,9 +65,9 @@ func TestTheFirstBundleWithRootsIsTheHosts(t *testing.T) {
 	want := string(Roots{newCA(t).Certificate}.PEM())
 	useless := []string{filepath.Join(t.TempDir(), "absent"), write(t, "empty", "")}
 	roots, err := firstBundle(append(useless, write(t, "bundle", want), write(t, "later", want+want)))
-	harness.Must(t, err)
-	harness.Equal(t, string(roots.PEM()), want)
+	h.Must(t, err)
+	h.Equal(t, string(roots.PEM()), want)
 
 	_, err = firstBundle(useless)
-	harness.Contains(t, fmt.Sprint(err), "ca-certificates")
+	h.Contains(t, fmt.Sprint(err), "ca-certificates")
 }

@@ -22,13 +22,13 @@ import (
 	"time"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func newCA(t testing.TB) CA {
 	t.Helper()
 	ca, err := NewCA()
-	harness.Must(t, err)
+	h.Must(t, err)
 	return ca
 }
 
@@ -37,11 +37,11 @@ func newCA(t testing.TB) CA {
 func leaf(t *testing.T, ca CA, now time.Time) tls.Certificate {
 	t.Helper()
 	parent, err := x509.ParseCertificate(ca.Certificate)
-	harness.Must(t, err)
+	h.Must(t, err)
 	signer, err := x509.ParsePKCS8PrivateKey(ca.Key)
-	harness.Must(t, err)
+	h.Must(t, err)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	harness.Must(t, err)
+	h.Must(t, err)
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore:   now.Add(-time.Hour),
@@ -49,7 +49,7 @@ func leaf(t *testing.T, ca CA, now time.Time) tls.Certificate {
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, parent, key.Public(), signer)
-	harness.Must(t, err)
+	h.Must(t, err)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 }
 
@@ -69,10 +69,10 @@ func serve(t *testing.T, ca CA) string {
 func install(t *testing.T, ca CA) (dir string, env []string) {
 	t.Helper()
 	roots, err := PublicRoots()
-	harness.Must(t, err)
+	h.Must(t, err)
 	dir = t.TempDir()
 	vars, err := Install(dir, ca.Certificate, roots)
-	harness.Must(t, err)
+	h.Must(t, err)
 	env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
 	for name, value := range vars {
 		env = append(env, name+"="+strings.ReplaceAll(value, ipc.SupportDir, dir))
@@ -102,7 +102,7 @@ func TestUnconfiguredToolsTrustThisRunsCAOnly(t *testing.T) {
 	ours, anotherRuns := serve(t, ca), serve(t, newCA(t))
 	classes := t.TempDir()
 	_, err := run(nil, "javac", "-d", classes, write(t, "Fetch.java", fetchJava))
-	harness.Must(t, err)
+	h.Must(t, err)
 
 	for _, client := range [][]string{
 		{"curl", "-sS"},
@@ -113,12 +113,12 @@ func TestUnconfiguredToolsTrustThisRunsCAOnly(t *testing.T) {
 		t.Run(client[0], func(t *testing.T) {
 			t.Parallel()
 			out, err := run(env, append(client, ours)...)
-			harness.Must(t, err)
-			harness.Contains(t, out, "pong")
+			h.Must(t, err)
+			h.Contains(t, out, "pong")
 
 			out, _ = run(env, append(client, anotherRuns)...)
-			harness.Lacks(t, out, "pong")
-			harness.Contains(t, out, "certificat")
+			h.Lacks(t, out, "pong")
+			h.Contains(t, out, "certificat")
 		})
 	}
 }
@@ -130,7 +130,7 @@ func TestTheCAPassesStrictChecksForYears(t *testing.T) {
 		then := time.Now().AddDate(0, 0, days)
 		file := write(t, "leaf.pem", string(Roots(leaf(t, ca, then).Certificate).PEM()))
 		_, err := run(env, "openssl", "verify", "-x509_strict", "-purpose", "sslserver", "-attime", fmt.Sprint(then.Unix()), file)
-		harness.Must(t, err)
+		h.Must(t, err)
 	}
 }
 
@@ -138,38 +138,38 @@ func TestBothFilesHoldEveryRootAndNoKey(t *testing.T) {
 	ca := newCA(t)
 	dir, env := install(t, ca)
 	public, err := PublicRoots()
-	harness.Must(t, err)
+	h.Must(t, err)
 	want := append(Roots{ca.Certificate}, public...)
 
 	entries, err := os.ReadDir(dir)
-	harness.Must(t, err)
-	harness.Equal(t, len(entries), 2)
+	h.Must(t, err)
+	h.Equal(t, len(entries), 2)
 	for _, target := range Links() {
 		content, err := os.ReadFile(strings.Replace(target, ipc.SupportDir, dir, 1))
-		harness.Must(t, err)
-		harness.Equal(t, bytes.Contains(content, ca.Key), false)
+		h.Must(t, err)
+		h.Equal(t, bytes.Contains(content, ca.Key), false)
 		if filepath.Base(target) == BundleFile {
-			harness.Equal(t, string(content), string(want.PEM()))
+			h.Equal(t, string(content), string(want.PEM()))
 		}
 	}
 
 	list := []string{"keytool", "-list", "-keystore", filepath.Join(dir, JavaFile), "-storepass"}
 	out, err := run(env, append(list, "changeit")...)
-	harness.Must(t, err)
-	harness.Equal(t, strings.Count(out, "trustedCertEntry"), len(want))
+	h.Must(t, err)
+	h.Equal(t, strings.Count(out, "trustedCertEntry"), len(want))
 }
 
 func TestAFailedWriteIsReported(t *testing.T) {
 	_, err := Install(filepath.Join(t.TempDir(), "absent"), newCA(t).Certificate, nil)
-	harness.Contains(t, fmt.Sprint(err), "trusted certificates", "absent")
+	h.Contains(t, fmt.Sprint(err), "trusted certificates", "absent")
 }
 
 func BenchmarkColdStart(b *testing.B) {
 	dir := b.TempDir()
 	for b.Loop() {
 		roots, err := PublicRoots()
-		harness.Must(b, err)
+		h.Must(b, err)
 		_, err = Install(dir, newCA(b).Certificate, roots)
-		harness.Must(b, errors.Join(err, os.Remove(filepath.Join(dir, BundleFile)), os.Remove(filepath.Join(dir, JavaFile))))
+		h.Must(b, errors.Join(err, os.Remove(filepath.Join(dir, BundleFile)), os.Remove(filepath.Join(dir, JavaFile))))
 	}
 }

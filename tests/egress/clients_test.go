@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/upstream"
 )
 
@@ -19,7 +19,7 @@ func TestUnconfiguredHTTPClients(t *testing.T) {
 	u := project(t, `allow = ["GET %s/open/*", "GET http://%[1]s/open/*"]`, s.Name)
 	u.Sh("cp " + os.Args[0] + " " + goClient)
 	agent := u.Agent()
-	harness.Lacks(t, strings.ToLower(agent.Exec("env").OK().Text), "_proxy=")
+	h.Lacks(t, strings.ToLower(agent.Exec("env").OK().Text), "_proxy=")
 
 	for name, client := range map[string]string{
 		"curl":                   "curl -sS --fail-with-body --http2",
@@ -32,7 +32,7 @@ func TestUnconfiguredHTTPClients(t *testing.T) {
 		before := s.Count()
 		agent.Exec(client + " " + s.URL + "/open/door").OK("hello from GET /open/door")
 		agent.Exec(client + " http://" + s.Name + "/open/door").OK("hello from GET /open/door")
-		harness.Contains(t, agent.Exec(client+" "+s.URL+"/shut").Text, `the rule "GET `+s.Name+`/shut" would allow it`)
+		h.Contains(t, agent.Exec(client+" "+s.URL+"/shut").Text, `the rule "GET `+s.Name+`/shut" would allow it`)
 		if got := s.Count() - before; got != 2 {
 			t.Errorf("%s: the upstream saw %d requests, want the 2 allowed ones", name, got)
 		}
@@ -56,8 +56,8 @@ func TestJavaTrustsTheRunEvenWithAKeystoreOfItsOwn(t *testing.T) {
 	agent.Exec("java Ping " + s.URL + "/ping").OK("hello from GET /ping")
 	agent.Exec("jdk/bin/java Ping "+s.URL+"/ping").OK(u.Path("jdk")+"\n", "hello from GET /ping")
 	agent.Exec("env -u JAVA_TOOL_OPTIONS jdk/bin/java Ping "+s.URL+"/ping").Fails("PKIX", "gave up the TLS handshake")
-	harness.Equal(t, s.Count(), 2)
-	harness.Equal(t, u.Sh(stores), before)
+	h.Equal(t, s.Count(), 2)
+	h.Equal(t, u.Sh(stores), before)
 }
 
 func TestGitClonesAndPushesAsFarAsItsRulesGo(t *testing.T) {
@@ -66,21 +66,21 @@ func TestGitClonesAndPushesAsFarAsItsRulesGo(t *testing.T) {
 	s := upstream.New(t, handler)
 	u := project(t, `allow = ["GET %s/team/app.git/info/refs", "POST %[1]s/team/app.git/git-upload-pack"]`, s.Name)
 	agent, _ := u.AgentAndPerson()
-	latest := func() string { return harness.Root(t, "git -C "+repository+" log -1 --format=%s") }
+	latest := func() string { return h.Root(t, "git -C "+repository+" log -1 --format=%s") }
 
 	agent.Exec("git clone " + s.URL + "/team/app.git && cat app/README").OK("served")
 	agent.Exec("git -C app commit -qm second --allow-empty").OK()
 	rule := "POST " + s.Name + "/team/app.git/git-receive-pack"
 	agent.Exec("git -C app push").Fails(`the rule "` + rule + `" would allow it`)
-	harness.Equal(t, latest(), "first\n")
+	h.Equal(t, latest(), "first\n")
 	ask(agent, rule).OK()
 	agent.Exec("git -C app push").OK()
-	harness.Equal(t, latest(), "second\n")
+	h.Equal(t, latest(), "second\n")
 
 	// Past a mebibyte git sends a body of no stated length, which over HTTP/2
 	// can hang it.
 	agent.Exec("cd app && head -c 3M /dev/urandom >big && git add big && git commit -qm third && git push").OK()
-	harness.Equal(t, latest(), "third\n")
+	h.Equal(t, latest(), "third\n")
 }
 
 func TestAnInstallFailsClosedUntilThePersonAllowsIt(t *testing.T) {
@@ -97,19 +97,19 @@ func TestAnInstallFailsClosedUntilThePersonAllowsIt(t *testing.T) {
 	run := status(u).Run.ID
 	person.Says("deny")
 	ask(agent, named).Refused()
-	harness.Equal(t, s.Count(), 0)
+	h.Equal(t, s.Count(), 0)
 
 	person.Says("allow")
 	ask(agent, named, "GET "+s.Name+"/@birch/*").OK()
-	harness.Contains(t, person.LastQuestion(), named)
+	h.Contains(t, person.LastQuestion(), named)
 	agent.Exec(install + ` && node -e 'require("@birch/widgets")'`).OK("widgets are here")
-	harness.Equal(t, status(u).Run.ID, run)
+	h.Equal(t, status(u).Run.ID, run)
 
 	log := egressLog(u)
-	harness.Contains(t, log, "no-rule GET "+s.Name+"/@birch%2fwidgets\n")
-	harness.Equal(t, strings.Count(log, "allowed "), s.Count())
+	h.Contains(t, log, "no-rule GET "+s.Name+"/@birch%2fwidgets\n")
+	h.Equal(t, strings.Count(log, "allowed "), s.Count())
 	for _, r := range s.Requests() {
-		harness.Contains(t, log, "allowed GET "+s.Name+r.Target+"\n")
+		h.Contains(t, log, "allowed GET "+s.Name+r.Target+"\n")
 	}
 }
 
@@ -119,7 +119,7 @@ func TestGoDownloadsAModule(t *testing.T) {
 	u := project(t, "allow = [\"GET %s/alder.test/*\"]\n[env]\nGOPROXY = %q\nGOSUMDB = \"off\"", s.Name, s.URL)
 	agent := u.Agent()
 	agent.Exec("go mod download birch.test/twig@v1.0.0").Fails("403", "would allow it")
-	harness.Equal(t, s.Count(), 0)
+	h.Equal(t, s.Count(), 0)
 	agent.Exec(`go mod download alder.test/Leaf@v1.0.0 && cat ~/go/pkg/mod/alder.test/*/go.mod`).OK("module alder.test/Leaf")
 }
 
@@ -128,7 +128,7 @@ func TestGRPCStreamsBothWaysUnderAMethodsPath(t *testing.T) {
 	s := upstream.New(t, http.HandlerFunc(grpcEcho))
 	u := project(t, `allow = ["POST %s/alder.Echo/Chat"]`, s.Name)
 	// The second message is sent only once the first has come back.
-	u.Write("chat.js", `const grpc = require("`+harness.GRPC.Dir()+`/node_modules/@grpc/grpc-js")
+	u.Write("chat.js", `const grpc = require("`+h.GRPC.Dir()+`/node_modules/@grpc/grpc-js")
 		const client = new grpc.Client(process.argv[2], grpc.credentials.createSsl())
 		const call = client.makeBidiStreamRequest(process.argv[3], Buffer.from, String)
 		call.on("data", text => { console.log("got", text); text == "one" ? call.write("two") : call.end() })
@@ -138,7 +138,7 @@ func TestGRPCStreamsBothWaysUnderAMethodsPath(t *testing.T) {
 	agent := u.Agent()
 	agent.Exec("node chat.js " + s.Name + " /alder.Echo/Chat").OK("got one\ngot two\nstatus OK echoed")
 	agent.Exec("node chat.js "+s.Name+" /alder.Echo/Erase").Fails("PERMISSION_DENIED", `"POST `+s.Name+`/alder.Echo/Erase"`)
-	harness.Equal(t, s.Count(), 1)
+	h.Equal(t, s.Count(), 1)
 }
 
 func TestSSHNeedsATunnelAndSoDoesAReverseOne(t *testing.T) {
@@ -150,9 +150,9 @@ func TestSSHNeedsATunnelAndSoDoesAReverseOne(t *testing.T) {
 	rule := "tcp://" + s.Name + ":22"
 
 	agent.Exec(ssh + " -R 7300:localhost:7300 true").Fails(`the rule "` + rule + `" would allow it`)
-	harness.Equal(t, connections.Load(), 0)
+	h.Equal(t, connections.Load(), 0)
 	ask(agent, rule).OK()
-	harness.Contains(t, person.LastQuestion(), "is a tunnel")
+	h.Contains(t, person.LastQuestion(), "is a tunnel")
 	agent.Exec(ssh + " 'echo $((6 * 7)) from $USER'").OK("42 from " + u.Name)
 }
 

@@ -11,19 +11,19 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/upstream"
 )
 
 // credential stores a secret in a file, and defines a credential for it whose
 // variable is its name in capitals. settings are further keys.
-func credential(u *harness.User, name, secret, audience, settings string) {
+func credential(u *h.User, name, secret, audience, settings string) {
 	u.T.Helper()
 	u.Write("~/.secrets/"+name, secret+"\n")
 	define(u, name, fmt.Sprintf("file = \"~/.secrets/%s\"\nallow = [%q]\n%s", name, audience, settings))
 }
 
-func define(u *harness.User, name, settings string) {
+func define(u *h.User, name, settings string) {
 	u.T.Helper()
 	u.Configure(fmt.Sprintf("%s\n[credentials.%s]\nenv = %q\n%s\n", u.Read("~/.config/umwelt/config.toml"), name, strings.ToUpper(name), settings))
 }
@@ -42,15 +42,15 @@ func tokenIn(t *testing.T, text string) string {
 }
 
 // shell types a line into `umwelt shell`, and returns what the terminal showed.
-func shell(u *harness.User, line string) string {
+func shell(u *h.User, line string) string {
 	u.T.Helper()
 	cmd := u.Command("umwelt", "shell")
 	terminal, err := pty.Start(cmd)
-	harness.Must(u.T, err)
+	h.Must(u.T, err)
 	defer terminal.Close()
 	fmt.Fprintln(terminal, line+"; exit 0")
 	shown, _ := io.ReadAll(terminal) // which ends in EIO
-	harness.Must(u.T, cmd.Wait())
+	h.Must(u.T, cmd.Wait())
 	return string(shown)
 }
 
@@ -100,7 +100,7 @@ func TestRealClientsUseSecretsThatTheSandboxCannotFind(t *testing.T) {
 	credential(u, "openai_api_key", modelSecret, model.Name+"/v1/*", `prefix = "sk-"`)
 	credential(u, "anthropic_api_key", keySecret, "POST "+keyed.Name+"/v1/messages", "header = \"x-api-key\"\nprefix = \"sk-ant-\"")
 	accept(u, `credentials = ["gh_enterprise_token", "openai_api_key", "anthropic_api_key"]`)
-	u.Write("chat.js", `const { OpenAI } = require("`+harness.OpenAI.Dir()+`/node_modules/openai")
+	u.Write("chat.js", `const { OpenAI } = require("`+h.OpenAI.Dir()+`/node_modules/openai")
 		const client = new OpenAI({ maxRetries: 0 })
 		client.chat.completions.create({ model: "m", messages: [], stream: true }).then(async stream => {
 			for await (const chunk of stream) { console.log(chunk.choices[0].delta.content); await client.models.list() }
@@ -109,15 +109,15 @@ func TestRealClientsUseSecretsThatTheSandboxCannotFind(t *testing.T) {
 
 	agent.Exec("git clone " + git.URL + "/team/app.git && cd app && git commit -qm brokered --allow-empty").OK()
 	agent.Exec("git -C app push").OK()
-	harness.Equal(t, harness.Root(t, "git -C "+repository+" log -1 --format=%s"), "brokered\n")
+	h.Equal(t, h.Root(t, "git -C "+repository+" log -1 --format=%s"), "brokered\n")
 	user, _, _ := (&http.Request{Header: git.Requests()[0].Header}).BasicAuth()
-	harness.Equal(t, user, "x-access-token")
+	h.Equal(t, user, "x-access-token")
 	agent.Exec("gh api --hostname " + git.Name + " repos/team/app/issues").OK("hello from GET /api/v3/repos/team/app/issues")
 	agent.Exec("node chat.js").OK("first piece\nsecond piece")
 	curl(agent, `-H "x-api-key: $ANTHROPIC_API_KEY" -d {} `+keyed.URL+"/v1/messages").OK("status 200")
-	harness.Contains(t, egressLog(u), "allowed POST "+git.Name+"/team/app.git/git-receive-pack gh_enterprise_token\n",
+	h.Contains(t, egressLog(u), "allowed POST "+git.Name+"/team/app.git/git-receive-pack gh_enterprise_token\n",
 		"allowed POST "+model.Name+"/v1/chat/completions openai_api_key\n")
-	harness.Contains(t, u.Umwelt("log").OK(), `use the credential "openai_api_key"`)
+	h.Contains(t, u.Umwelt("log").OK(), `use the credential "openai_api_key"`)
 
 	// Redaction would hide a find, so the search gives only names, and what it
 	// looks for is never spelled out. The decoys show that it can find things.
@@ -127,22 +127,22 @@ func TestRealClientsUseSecretsThatTheSandboxCannotFind(t *testing.T) {
 	background(agent, `export DECOY=$(cat decoy); exec sh -c 'echo holding; sleep 600'`, "holding")
 	u.Write("search.py", searchScript)
 	search := func(secrets ...string) string {
-		return agent.Call("exec", harness.Args{"command": "python3 search.py", "stdin": fmt.Sprintf("%x", strings.Join(secrets, " "))}).OK("searched").Text
+		return agent.Call("exec", h.Args{"command": "python3 search.py", "stdin": fmt.Sprintf("%x", strings.Join(secrets, " "))}).OK("searched").Text
 	}
-	harness.Contains(t, search(decoy), "found "+u.Path("decoy"), "found /tmp/decoy", "/environ")
-	harness.Lacks(t, search(gitSecret, modelSecret, keySecret), "found")
+	h.Contains(t, search(decoy), "found "+u.Path("decoy"), "found /tmp/decoy", "/environ")
+	h.Lacks(t, search(gitSecret, modelSecret, keySecret), "found")
 	agent.Exec("cat /proc/1/environ").Fails("Permission denied")
 	agent.Exec("head -c1 /proc/1/mem").Fails("Permission denied")
 
 	// Nor is it in anything that umwelt shows, writes or starts on the host.
 	doctor := u.Umwelt("doctor")
 	shown := agent.Call("status", nil).OK("openai_api_key", "active").Text + u.Umwelt("status", "--json").OK() + doctor.Stdout + doctor.Stderr
-	shown += harness.Root(t, "find "+u.Home+"/.local "+u.RuntimeDir()+" -type f -size -1000 -exec cat {} + || true")
+	shown += h.Root(t, "find "+u.Home+"/.local "+u.RuntimeDir()+" -type f -size -1000 -exec cat {} + || true")
 	for _, p := range u.Processes("") {
-		shown += p.Command + harness.Root(t, fmt.Sprintf("cat /proc/%d/environ || true", p.PID))
+		shown += p.Command + h.Root(t, fmt.Sprintf("cat /proc/%d/environ || true", p.PID))
 	}
-	harness.Contains(t, shown, `"verdict":"allowed"`, "DECOY="+decoy)
-	harness.Lacks(t, shown, gitSecret, modelSecret, keySecret)
+	h.Contains(t, shown, `"verdict":"allowed"`, "DECOY="+decoy)
+	h.Lacks(t, shown, gitSecret, modelSecret, keySecret)
 }
 
 // searchScript reads every file that the sandbox can, /proc included, apart
@@ -173,10 +173,10 @@ func TestNothingButALiveTokenOfThisRunAndAudienceGetsThrough(t *testing.T) {
 	credential(u, "birch", canary(), other.Name, "")
 	credential(u, "brief", canary(), s.Name+"/v1/*", `ttl = "1s"`)
 	neighbour := u.Repository("~/code/other")
-	for _, project := range []*harness.User{u, neighbour} {
+	for _, project := range []*h.User{u, neighbour} {
 		accept(project, `credentials = ["alder", "birch", "brief"]`)
 	}
-	held := func(a *harness.Agent) string {
+	held := func(a *h.Agent) string {
 		const hold = "echo $ALDER | tee ~/left; setsid sleep 600"
 		return tokenIn(t, awaitOutput(a, background(a, hold, "umwelt"), "umwelt"))
 	}
@@ -186,7 +186,7 @@ func TestNothingButALiveTokenOfThisRunAndAudienceGetsThrough(t *testing.T) {
 	u.WaitForNoRun()
 	agent = u.Agent()
 	agent.Exec("cat ~/left").Fails("No such file")
-	harness.Equal(t, len(u.Processes("sleep 600")), 0)
+	h.Equal(t, len(u.Processes("sleep 600")), 0)
 	neighbours := held(neighbour.Agent())
 
 	for _, header := range []string{
@@ -201,16 +201,16 @@ func TestNothingButALiveTokenOfThisRunAndAudienceGetsThrough(t *testing.T) {
 		`-H "X-Api-Key: $ALDER" `,
 	} {
 		result := curl(agent, header+"-d x "+s.URL+"/v1/chat "+s.URL+"/v1/guessed/../admin "+s.URL+"/v1/%00").OK("live token")
-		harness.Equal(t, strings.Count(result.Text, "status 401"), 3)
+		h.Equal(t, strings.Count(result.Text, "status 401"), 3)
 	}
 	curl(agent, bearer("$ALDER")+s.URL+"/v2/chat").OK("status 403")
 	curl(agent, bearer("$ALDER")+"http://"+s.Name+"/v1/chat").OK("status 401")
 	curl(agent, "-u tester:$ALDER "+open.URL).OK("status 401")
-	harness.Equal(t, s.Count()+other.Count()+open.Count(), 0)
+	h.Equal(t, s.Count()+other.Count()+open.Count(), 0)
 
 	curl(agent, bearer("$ALDER")+s.URL+"/v1/chat").OK("status 200")
 	curl(agent, "-u tester:own-password "+open.URL).OK("status 200")
-	harness.Equal(t, tokenShape.MatchString(u.Umwelt("log", "egress", "--json").OK()), false)
+	h.Equal(t, tokenShape.MatchString(u.Umwelt("log", "egress", "--json").OK()), false)
 }
 
 func TestEachKindOfCommandHasATokenThatEndsWithIt(t *testing.T) {
@@ -226,8 +226,8 @@ func TestEachKindOfCommandHasATokenThatEndsWithIt(t *testing.T) {
 	answer := func(token string) string { return curl(agent, bearer(token)+s.URL).Text }
 	untilKilled := func(id string) string {
 		output := awaitOutput(agent, id, "hello from")
-		harness.Contains(t, answer(tokenIn(t, output)), "status 200")
-		agent.Call("job", harness.Args{"action": "kill", "id": id}).OK()
+		h.Contains(t, answer(tokenIn(t, output)), "status 200")
+		agent.Call("job", h.Args{"action": "kill", "id": id}).OK()
 		return output
 	}
 
@@ -241,15 +241,15 @@ func TestEachKindOfCommandHasATokenThatEndsWithIt(t *testing.T) {
 		"left running": func() string { return untilKilled(agent.Exec("(" + use + "; sleep 600) &").OK().Job) },
 	} {
 		output := run()
-		harness.Contains(t, output, "hello from GET /")
+		h.Contains(t, output, "hello from GET /")
 		token, before := tokenIn(t, output), s.Count()
 		if got := answer(token); !strings.Contains(got, "status 401") || s.Count() != before || seen[token] {
 			t.Errorf("%s: its token outlived it or was not its own:\n%s", kind, got)
 		}
 		seen[token] = true
 	}
-	harness.Equal(t, strings.Count(u.Read("environments"), "ALDER=umwelt"), len(seen))
-	harness.Lacks(t, u.Read("environments"), secret)
+	h.Equal(t, strings.Count(u.Read("environments"), "ALDER=umwelt"), len(seen))
+	h.Lacks(t, u.Read("environments"), secret)
 }
 
 func TestAnAgentAsksForACredentialAndLosesItAtOnce(t *testing.T) {
@@ -261,7 +261,7 @@ func TestAnAgentAsksForACredentialAndLosesItAtOnce(t *testing.T) {
 	u.Write(".umwelt.toml", "[credentials.own]\nenv = \"OWN\"\nfile = \"~/.secrets/alder\"\nallow = [\"*.test\"]\n")
 	u.Umwelt("trust", "--yes").Fails("credentials")
 	agent, person := u.AgentAndPerson()
-	request := harness.Args{"rules": []string{s.Name}, "credential": "alder", "reason": "a test"}
+	request := h.Args{"rules": []string{s.Name}, "credential": "alder", "reason": "a test"}
 
 	agent.Exec(`echo "[$ALDER]"`).OK("[]")
 	agent.Call("status", nil).OK("alder  $ALDER, for " + s.Name + "; on offer")
@@ -270,13 +270,13 @@ func TestAnAgentAsksForACredentialAndLosesItAtOnce(t *testing.T) {
 	agent.Exec(`echo "[$ALDER]"`).OK("[]")
 	person.Says("allow")
 	id := agent.Call("egress", request).OK("$ALDER").ID
-	harness.Contains(t, person.LastQuestion(), `use the credential "alder" at "`+s.Name+`"`)
+	h.Contains(t, person.LastQuestion(), `use the credential "alder" at "`+s.Name+`"`)
 
 	job := stream(agent, bearer("$ALDER")+s.URL+"/stream")
 	curl(agent, bearer("$ALDER")+"-d $(printf %01025d) "+s.URL).OK("status 413")
 	curl(agent, bearer("$ALDER")+"-d $(printf %01024d) "+s.URL+" "+s.URL+" "+s.URL).OK("status 200", "status 429")
 
-	agent.Call("revoke", harness.Args{"id": id}).OK()
+	agent.Call("revoke", h.Args{"id": id}).OK()
 	awaitOutput(agent, job, "cut\n")
 	agent.Exec(`echo "[$ALDER]"`).OK("[]")
 	agent.Call("status", nil).OK("on offer")
@@ -292,7 +292,7 @@ func TestASecretDoesNotFollowARedirect(t *testing.T) {
 	agent := u.Agent()
 
 	curl(agent, "--location-trusted "+bearer("$ALDER")+s.URL).OK("status 401", "cannot GET "+elsewhere.URL)
-	harness.Equal(t, elsewhere.Count(), 0)
+	h.Equal(t, elsewhere.Count(), 0)
 	curl(agent, "--location "+bearer("$ALDER")+s.URL).OK("status 200")
-	harness.Equal(t, elsewhere.Requests()[0].Header.Get("Authorization"), "")
+	h.Equal(t, elsewhere.Requests()[0].Header.Get("Authorization"), "")
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/upstream"
 )
 
@@ -24,8 +24,8 @@ func TestTheRulesetAloneDropsWhatIsNotForTheGateway(t *testing.T) {
 	// A wire from the sandbox to this host, whose end of it has the address far.
 	const far = "192.0.2.2"
 	pid := strconv.Itoa(u.Programs("umwelt-init")[0])
-	inside := func(script string) string { return harness.Root(t, "nsenter -n -t "+pid+" sh -ec '"+script+"'") }
-	harness.Root(t, "ip link add far type veth peer name near netns "+pid+"; ip address add "+far+"/24 dev far; ip link set far up")
+	inside := func(script string) string { return h.Root(t, "nsenter -n -t "+pid+" sh -ec '"+script+"'") }
+	h.Root(t, "ip link add far type veth peer name near netns "+pid+"; ip address add "+far+"/24 dev far; ip link set far up")
 	inside(fmt.Sprintf(`echo 1 >/proc/sys/net/ipv6/conf/near/disable_ipv6 || true; echo %d %[1]d >/proc/sys/net/ipv4/ping_group_range
 		ip address add 192.0.2.1/24 dev near; ip link set near up`, u.UID))
 	connections := listen(t, far+":7100", func(*net.TCPConn) {})
@@ -36,7 +36,7 @@ func TestTheRulesetAloneDropsWhatIsNotForTheGateway(t *testing.T) {
 		"ICMP": `socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP).sendto(b"\x08" + bytes(7), ("` + far + `", 0))`,
 		"TCP":  `create_connection(("` + far + `", 7100), timeout=float(sys.argv[1]))`,
 	}
-	send := func(probe, patience string) harness.Result {
+	send := func(probe, patience string) h.Result {
 		return agent.Exec("python3 -c 'import sys; from socket import *; " + probe + "' " + patience)
 	}
 	for name, probe := range probes {
@@ -45,22 +45,22 @@ func TestTheRulesetAloneDropsWhatIsNotForTheGateway(t *testing.T) {
 			t.Errorf("%s failed, but the ruleset did not count it", name)
 		}
 	}
-	harness.Contains(t, harness.Root(t, "ip -json -stats link show far"), `"rx":{"bytes":0,"packets":0,`)
-	harness.Equal(t, connections.Load(), 0)
+	h.Contains(t, h.Root(t, "ip -json -stats link show far"), `"rx":{"bytes":0,"packets":0,`)
+	h.Equal(t, connections.Load(), 0)
 	curl(agent, s.URL).OK("status 200")
 
 	// The ruleset is out of the agent's reach, even with an nft of its own.
 	u.Sh("cp /usr/sbin/nft .")
 	agent.Exec("./nft list ruleset").Fails("not permitted")
 	agent.Exec("./nft flush ruleset").Fails("not permitted")
-	harness.Contains(t, inside("nft list ruleset"), "policy drop")
+	h.Contains(t, inside("nft list ruleset"), "policy drop")
 
 	// It was the ruleset that stopped them.
 	inside("nft delete table inet umwelt")
 	for _, probe := range probes {
 		send(probe, "30").OK()
 	}
-	harness.Eventually(t, "the connection arrives", func() bool { return connections.Load() == 1 })
+	h.Eventually(t, "the connection arrives", func() bool { return connections.Load() == 1 })
 }
 
 func TestTheGatewayAloneRefusesWhatNoRuleNames(t *testing.T) {
@@ -83,17 +83,17 @@ func TestTheGatewayAloneRefusesWhatNoRuleNames(t *testing.T) {
 		// The upstream's real address is the sandbox's own loopback.
 		{"--connect-to ::" + s.Addr + ": " + good, "status 000"},
 	} {
-		harness.Contains(t, curl(agent, c.args).Text, c.want)
-		harness.Equal(t, s.Count()+sibling.Count()+stranger.Count(), 0)
+		h.Contains(t, curl(agent, c.args).Text, c.want)
+		h.Equal(t, s.Count()+sibling.Count()+stranger.Count(), 0)
 	}
 	curl(agent, good).OK("status 200")
 
 	// A name leaves the sandbox only when a rule names it and a request is made.
 	agent.Exec("getent hosts smuggled.alder.test unlisted.alder.test").OK("198.18.")
 	curl(agent, "https://smuggled.alder.test").OK("status 403")
-	harness.Equal(t, resolver.wasAskedFor("smuggled") || resolver.wasAskedFor("unlisted"), false)
+	h.Equal(t, resolver.wasAskedFor("smuggled") || resolver.wasAskedFor("unlisted"), false)
 	curl(agent, "https://unlisted.alder.test").OK("status 502", "no such host")
-	harness.Equal(t, resolver.wasAskedFor("unlisted"), true)
+	h.Equal(t, resolver.wasAskedFor("unlisted"), true)
 }
 
 func TestOneProjectCannotReachAnother(t *testing.T) {
@@ -114,9 +114,9 @@ func TestOneProjectCannotReachAnother(t *testing.T) {
 	address := strings.Fields(a.Exec("getent hosts " + s.Name).OK().Text)[0]
 	curl(b, "--connect-to ::"+address+": "+s.URL).Fails()
 	curl(b, s.URL).OK("status 403")
-	harness.Equal(t, s.Count(), 1)
-	harness.Lacks(t, egressLog(first), "no-rule")
+	h.Equal(t, s.Count(), 1)
+	h.Lacks(t, egressLog(first), "no-rule")
 
 	first.Sh("curl -sSf http://127.0.0.1:7201/README")
-	harness.Lacks(t, awaitOutput(a, server, "GET /README"), "GET /stolen")
+	h.Lacks(t, awaitOutput(a, server, "GET /README"), "GET /stolen")
 }

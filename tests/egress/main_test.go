@@ -20,21 +20,21 @@ import (
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/ipc"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/upstream"
 )
 
 // goClient is the name under which this program is an ordinary Go client.
 const goClient = "goget"
 
-var tools = []harness.Tool{harness.Go, harness.Node, harness.GRPC, harness.OpenAI}
+var tools = []h.Tool{h.Go, h.Node, h.GRPC, h.OpenAI}
 
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == goClient {
 		get(os.Args[1])
 		return
 	}
-	harness.Enter(tools...)
+	h.Enter(tools...)
 	if err := resolver.start(); err != nil {
 		log.Fatal(err)
 	}
@@ -87,20 +87,20 @@ func (n *nameServer) wasAskedFor(label string) bool {
 
 // project makes a user who can reach the mock upstreams, given a rule, and has
 // the tools. config continues the [egress] table.
-func project(t *testing.T, config string, args ...any) *harness.User {
+func project(t *testing.T, config string, args ...any) *h.User {
 	t.Helper()
 	upstream.New(t, upstream.Hello) // so that the CA's file exists
 	var mounts []string
 	for _, tool := range tools {
 		mounts = append(mounts, fmt.Sprintf("%q", tool.Dir()))
 	}
-	u := harness.NewProject(t)
+	u := h.NewProject(t)
 	u.Configure("mounts = [" + strings.Join(mounts, ", ") + "]\n" + upstream.Config + fmt.Sprintf(config, args...))
-	return u.With("PATH=" + harness.Bin + ":/usr/bin:/bin:" + harness.Go.Dir() + "/bin:" + harness.Node.Dir() + "/bin")
+	return u.With("PATH=" + h.Bin + ":/usr/bin:/bin:" + h.Go.Dir() + "/bin:" + h.Node.Dir() + "/bin")
 }
 
 // accept writes .umwelt.toml, and accepts it.
-func accept(u *harness.User, config string, args ...any) {
+func accept(u *h.User, config string, args ...any) {
 	u.T.Helper()
 	u.Write(".umwelt.toml", fmt.Sprintf(config, args...))
 	u.Umwelt("trust", "--yes").OK()
@@ -109,29 +109,29 @@ func accept(u *harness.User, config string, args ...any) {
 // canary returns a fake secret that occurs nowhere else.
 func canary() string { return "Canary-" + rand.Text() }
 
-func ask(a *harness.Agent, rules ...string) harness.Result {
+func ask(a *h.Agent, rules ...string) h.Result {
 	a.T.Helper()
-	return a.Call("egress", harness.Args{"rules": rules, "reason": "a test"})
+	return a.Call("egress", h.Args{"rules": rules, "reason": "a test"})
 }
 
 // curl prints the body and then a line like "status 200".
-func curl(a *harness.Agent, args string) harness.Result {
+func curl(a *h.Agent, args string) h.Result {
 	a.T.Helper()
 	return a.Exec(`curl -sS -w '\nstatus %{http_code}\n' ` + args)
 }
 
 // background starts a job, and returns once it has printed want.
-func background(a *harness.Agent, command, want string) (id string) {
+func background(a *h.Agent, command, want string) (id string) {
 	a.T.Helper()
-	id = a.Call("exec", harness.Args{"command": command, "background": true}).OK().Job
+	id = a.Call("exec", h.Args{"command": command, "background": true}).OK().Job
 	awaitOutput(a, id, want)
 	return id
 }
 
-func awaitOutput(a *harness.Agent, id, want string) (text string) {
+func awaitOutput(a *h.Agent, id, want string) (text string) {
 	a.T.Helper()
-	harness.Eventually(a.T, "the job prints "+want, func() bool {
-		text = a.Call("job", harness.Args{"action": "output", "id": id}).Text
+	h.Eventually(a.T, "the job prints "+want, func() bool {
+		text = a.Call("job", h.Args{"action": "output", "id": id}).Text
 		return strings.Contains(text, want)
 	})
 	return text
@@ -145,7 +145,7 @@ func endless(w http.ResponseWriter, r *http.Request) {
 }
 
 // stream starts a job that reads from [endless], and prints "cut" if that breaks.
-func stream(a *harness.Agent, args string) (id string) {
+func stream(a *h.Agent, args string) (id string) {
 	a.T.Helper()
 	return background(a, "curl -sN "+args+` || printf 'c%s\n' ut`, "streaming")
 }
@@ -163,7 +163,7 @@ var helloOrEndless = http.HandlerFunc(func(w http.ResponseWriter, r *http.Reques
 func listen(t *testing.T, address string, serve func(*net.TCPConn)) *atomic.Int32 {
 	t.Helper()
 	listener, err := net.Listen("tcp", address)
-	harness.Must(t, err)
+	h.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	count := new(atomic.Int32)
 	go func() {
@@ -182,19 +182,19 @@ func listen(t *testing.T, address string, serve func(*net.TCPConn)) *atomic.Int3
 	return count
 }
 
-func status(u *harness.User) (s ipc.Status) {
+func status(u *h.User) (s ipc.Status) {
 	u.T.Helper()
-	harness.Must(u.T, json.Unmarshal([]byte(u.Umwelt("status", "--json").OK()), &s))
+	h.Must(u.T, json.Unmarshal([]byte(u.Umwelt("status", "--json").OK()), &s))
 	return s
 }
 
 // egressLog returns a line like "allowed GET host/path credential" for each record.
-func egressLog(u *harness.User) string {
+func egressLog(u *h.User) string {
 	u.T.Helper()
 	var lines strings.Builder
 	for line := range strings.Lines(u.Umwelt("log", "egress", "--json").OK()) {
 		var r logs.EgressRecord
-		harness.Must(u.T, json.Unmarshal([]byte(line), &r))
+		h.Must(u.T, json.Unmarshal([]byte(line), &r))
 		fmt.Fprintln(&lines, strings.TrimSpace(fmt.Sprintf("%s %s %s%s %s", r.Verdict, r.Method, r.Host, r.Path, r.Credential)))
 	}
 	return lines.String()

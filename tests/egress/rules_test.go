@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/upstream"
 )
 
@@ -30,13 +30,13 @@ func TestRulesComeFromFourPlacesAndOnlySavedOnesOutlastTheRun(t *testing.T) {
 	person.Says("save")
 	ask(agent, s.Name+"/tool-saved").OK()
 	u.Umwelt("egress", strings.ToUpper(s.URL)+"./command?pasted=1").OK()
-	agent.Call("edit", harness.Args{"path": ".umwelt.toml", "old": `/accepted"`, "new": `/accepted", "` + s.Name + `/pending"`}).OK()
-	harness.Equal(t, reachable(), "user accepted command command-saved tool tool-saved ")
+	agent.Call("edit", h.Args{"path": ".umwelt.toml", "old": `/accepted"`, "new": `/accepted", "` + s.Name + `/pending"`}).OK()
+	h.Equal(t, reachable(), "user accepted command command-saved tool tool-saved ")
 
 	agent.Session.Close()
 	u.WaitForNoRun()
-	harness.Equal(t, reachable(), "user accepted command-saved tool-saved ")
-	harness.Equal(t, s.Count(), 10)
+	h.Equal(t, reachable(), "user accepted command-saved tool-saved ")
+	h.Equal(t, s.Count(), 10)
 }
 
 func TestABadRequestForRulesAsksNobody(t *testing.T) {
@@ -47,10 +47,10 @@ func TestABadRequestForRulesAsksNobody(t *testing.T) {
 	ask(agent, "127.0.0.1:8080").Refused("by name")
 	ask(agent, "tcp://api.alder.test:443").Refused("would bypass")
 	ask(agent, strings.Fields(strings.Repeat("a.test ", 11))...).Refused("10")
-	agent.Call("egress", harness.Args{"rules": []string{"a.test"}, "credential": "nobody", "reason": "a test"}).Refused("no credential")
+	agent.Call("egress", h.Args{"rules": []string{"a.test"}, "credential": "nobody", "reason": "a test"}).Refused("no credential")
 	u.Umwelt("egress", "GET", "ok.alder.test").Fails("put the whole rule in quotes")
-	harness.Equal(t, len(person.Asked()), 0)
-	harness.Equal(t, len(status(u).Widenings), 1)
+	h.Equal(t, len(person.Asked()), 0)
+	h.Equal(t, len(status(u).Widenings), 1)
 }
 
 func TestTheEndOfARuleCutsItsConnectionsAndNoOthers(t *testing.T) {
@@ -61,7 +61,7 @@ func TestTheEndOfARuleCutsItsConnectionsAndNoOthers(t *testing.T) {
 	kept := stream(agent, s.URL+"/stream/kept")
 
 	for _, revoke := range []func(id string){
-		func(id string) { agent.Call("revoke", harness.Args{"id": id}).OK() },
+		func(id string) { agent.Call("revoke", h.Args{"id": id}).OK() },
 		func(id string) { u.Umwelt("revoke", id).OK() },
 	} {
 		id := ask(agent, s.Name+"/stream/revoked").OK().ID
@@ -71,17 +71,17 @@ func TestTheEndOfARuleCutsItsConnectionsAndNoOthers(t *testing.T) {
 		curl(agent, s.URL+"/stream/revoked").OK("status 403")
 	}
 
-	agent.Call("egress", harness.Args{"rules": []string{s.Name + "/stream/brief"}, "ttl_s": 5, "reason": "a test"}).OK()
+	agent.Call("egress", h.Args{"rules": []string{s.Name + "/stream/brief"}, "ttl_s": 5, "reason": "a test"}).OK()
 	curl(agent, "-N "+s.URL+"/stream/brief").Fails("streaming")
 	curl(agent, s.URL+"/stream/brief").OK("status 403")
-	harness.Contains(t, u.Umwelt("log").OK(), "its ttl ran out", "revoked by the agent", "revoked by the person")
-	harness.Lacks(t, awaitOutput(agent, kept, "running"), "cut\n")
-	harness.Equal(t, s.Count(), 4)
+	h.Contains(t, u.Umwelt("log").OK(), "its ttl ran out", "revoked by the agent", "revoked by the person")
+	h.Lacks(t, awaitOutput(agent, kept, "running"), "cut\n")
+	h.Equal(t, s.Count(), 4)
 }
 
 func TestTheFloorCapsHosts(t *testing.T) {
 	under, above := upstream.New(t, upstream.Hello), upstream.New(t, upstream.Hello)
-	harness.SetFloor(t, fmt.Sprintf("egress_hosts = [%q]\n", under.Name))
+	h.SetFloor(t, fmt.Sprintf("egress_hosts = [%q]\n", under.Name))
 	u := project(t, "allow = [%q]\n[credentials.alder]\nenv = \"KEY\"\nfile = \"~/.key\"\nallow = [%[1]q]", above.Name)
 	u.Write("~/.key", canary())
 	accept(u, "egress = [\"%s/project\"]\ncredentials = [\"alder\"]", above.Name)
@@ -91,20 +91,20 @@ func TestTheFloorCapsHosts(t *testing.T) {
 	ask(agent, above.Name).Refused("egress_hosts")
 	ask(agent, "*.alder.test").Refused("egress_hosts")
 	u.Umwelt("egress", above.Name).Fails("egress_hosts")
-	agent.Call("egress", harness.Args{"rules": []string{under.Name}, "credential": "alder", "reason": "a test"}).Refused("egress_hosts")
-	harness.Equal(t, len(person.Asked())+above.Count(), 0)
+	agent.Call("egress", h.Args{"rules": []string{under.Name}, "credential": "alder", "reason": "a test"}).Refused("egress_hosts")
+	h.Equal(t, len(person.Asked())+above.Count(), 0)
 	ask(agent, under.Name).OK()
 	curl(agent, under.URL).OK("status 200")
 }
 
 func TestTheFloorCanForbidEgress(t *testing.T) {
 	s := upstream.New(t, upstream.Hello)
-	harness.SetFloor(t, "allow_egress = false\n")
+	h.SetFloor(t, "allow_egress = false\n")
 	u := project(t, "allow = [%q]", s.Name)
 	agent, person := u.AgentAndPerson()
 	curl(agent, s.URL).Fails("Could not resolve", "allows no egress")
 	ask(agent, s.Name).Refused("allows no egress")
-	harness.Equal(t, len(person.Asked())+s.Count()+len(u.Programs("umwelt-gatewayd")), 0)
+	h.Equal(t, len(person.Asked())+s.Count()+len(u.Programs("umwelt-gatewayd")), 0)
 }
 
 func TestAKilledGatewayCutsTrafficAndComesBack(t *testing.T) {
@@ -114,16 +114,16 @@ func TestAKilledGatewayCutsTrafficAndComesBack(t *testing.T) {
 	agent := u.Agent()
 	job := stream(agent, s.URL+"/stream")
 
-	harness.Must(t, syscall.Kill(u.Programs("umwelt-gatewayd")[0], syscall.SIGKILL))
+	h.Must(t, syscall.Kill(u.Programs("umwelt-gatewayd")[0], syscall.SIGKILL))
 	awaitOutput(agent, job, "cut\n")
 	curl(agent, s.URL+"/open").OK("status 200")
 	curl(agent, s.URL+"/shut").OK("status 403")
-	harness.Contains(t, u.Umwelt("status").OK(), "the gateway stopped")
-	harness.Equal(t, s.Count(), 2)
+	h.Contains(t, u.Umwelt("status").OK(), "the gateway stopped")
+	h.Equal(t, s.Count(), 2)
 
 	agent.Session.Close()
 	u.WaitForNoRun()
-	harness.Equal(t, len(u.Programs("umwelt-gatewayd")), 0)
+	h.Equal(t, len(u.Programs("umwelt-gatewayd")), 0)
 }
 
 func TestWithoutAGatewayOnlyAClosedSandboxStarts(t *testing.T) {
@@ -135,22 +135,22 @@ func TestWithoutAGatewayOnlyAClosedSandboxStarts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := upstream.New(t, upstream.Hello)
 			bin := "/srv/" + name
-			harness.Root(t, "cp -r "+harness.Bin+" "+bin+"; cd "+bin+"; "+c.script)
+			h.Root(t, "cp -r "+h.Bin+" "+bin+"; cd "+bin+"; "+c.script)
 			u := project(t, "").With("PATH=" + bin + ":/usr/bin:/bin")
 			agent, person := u.AgentAndPerson()
 
 			agent.Exec("echo $((6 * 7))").OK("42")
 			ask(agent, s.Name).Refused("egress is unavailable", c.want)
 			agent.Exec("RES_OPTIONS='timeout:1 attempts:1' curl " + s.URL).Fails("Could not resolve")
-			harness.Contains(t, u.Umwelt("status").OK(), c.want)
-			harness.Equal(t, len(person.Asked())+s.Count(), 0)
+			h.Contains(t, u.Umwelt("status").OK(), c.want)
+			h.Equal(t, len(person.Asked())+s.Count(), 0)
 
 			other := u.Repository("~/code/other")
 			accept(other, "egress = [%q]", s.Name)
 			outcome := other.Umwelt("run", "--", "touch", "ran")
 			outcome.Fails("configured for egress", c.want)
-			harness.Equal(t, outcome.Code, 125)
-			harness.Equal(t, other.Exists("ran"), false)
+			h.Equal(t, outcome.Code, 125)
+			h.Equal(t, other.Exists("ran"), false)
 		})
 	}
 }
@@ -166,30 +166,30 @@ func TestWhatWasBlockedIsToldAndLogged(t *testing.T) {
 	told := `the rule "` + rule + `" would allow it`
 
 	agent.Exec(quiet).Fails(told)
-	harness.Lacks(t, agent.Exec("true").OK().Text, told)
+	h.Lacks(t, agent.Exec("true").OK().Text, told)
 	u.Umwelt("run", "--", "sh", "-c", quiet).Fails(told)
-	harness.Contains(t, u.Umwelt("status").OK(), told)
+	h.Contains(t, u.Umwelt("status").OK(), told)
 	agent.Call("status", nil).OK(told)
-	harness.Equal(t, status(u).Blocked[0].Count, 2)
-	harness.Equal(t, files.Count(), 0)
+	h.Equal(t, status(u).Blocked[0].Count, 2)
+	h.Equal(t, files.Count(), 0)
 
 	ask(agent, rule).OK()
 	agent.Exec(quiet).OK("hello from GET /blob?signature=private")
-	harness.Equal(t, len(status(u).Blocked), 0)
+	h.Equal(t, len(status(u).Blocked), 0)
 
 	agent.Session.Close()
 	u.WaitForNoRun()
 	redirect := "allowed GET " + s.Name + "/release\n"
-	harness.Equal(t, egressLog(u), strings.Repeat(redirect+"no-rule "+rule+"\n", 2)+redirect+"allowed "+rule+"\n")
-	harness.Contains(t, u.Umwelt("log", "egress").OK(), "no-rule      GET "+files.URL+":443/blob\n")
-	harness.Lacks(t, u.Umwelt("log", "egress", "--json").OK(), "private")
+	h.Equal(t, egressLog(u), strings.Repeat(redirect+"no-rule "+rule+"\n", 2)+redirect+"allowed "+rule+"\n")
+	h.Contains(t, u.Umwelt("log", "egress").OK(), "no-rule      GET "+files.URL+":443/blob\n")
+	h.Lacks(t, u.Umwelt("log", "egress", "--json").OK(), "private")
 }
 
 func TestAnUpstreamNeedsTheUsersPrivateEntryAndCA(t *testing.T) {
 	t.Parallel()
 	s := upstream.New(t, upstream.Hello)
-	u := harness.NewProject(t)
-	fetch := func(settings string) harness.Outcome {
+	u := h.NewProject(t)
+	fetch := func(settings string) h.Outcome {
 		defer u.WaitForNoRun()
 		u.Configure(fmt.Sprintf("[egress]\nallow = [%q]\n%s", s.Name, settings))
 		return u.Umwelt("run", "--", "curl", "-sS", "--fail-with-body", s.URL)
@@ -198,7 +198,7 @@ func TestAnUpstreamNeedsTheUsersPrivateEntryAndCA(t *testing.T) {
 	fetch("").Fails(s.Addr, `"`+s.Name+`:443"`, "egress.private")
 	fetch(private).Fails("502", "egress.ca_files")
 	fetch(private+`ca_files = ["~/absent.pem"]`).Fails("egress.ca_files", "absent.pem")
-	harness.Equal(t, s.Count(), 0)
+	h.Equal(t, s.Count(), 0)
 	fetch(private + `ca_files = ["` + upstream.CAFile + `"]`).OK()
 }
 
@@ -220,19 +220,19 @@ func TestTheUsersProxyCarriesOnlyWhatIsAllowed(t *testing.T) {
 	agent := project(t, "allow = [%q]\nproxy = \"http://%s\"", s.Name, proxy.Name).Agent()
 	curl(agent, "http://"+proxy.Name).OK("status 403")
 	curl(agent, s.URL).OK("status 200")
-	harness.Equal(t, proxy.Count(), 1)
-	harness.Equal(t, proxy.Requests()[0].Target, s.Name+":443")
+	h.Equal(t, proxy.Count(), 1)
+	h.Equal(t, proxy.Requests()[0].Target, s.Name+":443")
 }
 
 func TestOpenCodesPortIsClosedWhereverItHasMoved(t *testing.T) {
 	t.Parallel()
 	reached := listen(t, "127.0.0.1:7460", func(conn *net.TCPConn) { fmt.Fprintln(conn, "service") })
-	u := harness.NewProject(t)
+	u := h.NewProject(t)
 	u.Configure("[egress]\nprivate = [\"host.umwelt.internal\"]\nallow = [\"tcp://host.umwelt.internal:7460\"]\n")
 	agent := u.Agent()
 	const connect = "cat </dev/tcp/host.umwelt.internal/7460"
 	agent.Exec(connect).OK("service")
 	u.Write("~/.config/opencode/service.json", `{"port": 7460}`)
-	harness.Contains(t, agent.Exec(connect).Text, "OpenCode's")
-	harness.Equal(t, reached.Load(), 1)
+	h.Contains(t, agent.Exec(connect).Text, "OpenCode's")
+	h.Equal(t, reached.Load(), 1)
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/internal/redact"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/upstream"
 )
 
@@ -32,16 +32,16 @@ func TestABadSecretDisablesOnlyItsCredential(t *testing.T) {
 
 	first := curl(agent, bearer("$GOOD")+s.URL).OK("status 200").Text
 	offers := status(u).Credentials
-	harness.Equal(t, len(offers), len(faults)+1)
+	h.Equal(t, len(offers), len(faults)+1)
 	for _, offer := range offers {
-		harness.Equal(t, offer.Active, offer.Name == "good")
+		h.Equal(t, offer.Active, offer.Name == "good")
 		if !offer.Active {
-			harness.Contains(t, first, faults[offer.Name], `the credential "`+offer.Name+`" is disabled`)
-			harness.Contains(t, offer.Fault, faults[offer.Name])
+			h.Contains(t, first, faults[offer.Name], `the credential "`+offer.Name+`" is disabled`)
+			h.Contains(t, offer.Fault, faults[offer.Name])
 			agent.Exec(`echo "[$` + offer.Env + `]"`).OK("[]")
 		}
 	}
-	harness.Lacks(t, first+u.Umwelt("log", "--json").OK(), secret, redact.Marker)
+	h.Lacks(t, first+u.Umwelt("log", "--json").OK(), secret, redact.Marker)
 
 	u.Umwelt("egress", "--credential", "empty").Fails("is empty", "hint: ")
 	u.Write("~/.secrets/empty", secret)
@@ -73,7 +73,7 @@ func TestAJobsTokenOutlastsASpellWithoutTheSecret(t *testing.T) {
 	u.Write("~/.secrets/key", "")
 	u.Umwelt("egress", "--credential", "key", "--ttl", "1h").Fails("is disabled")
 	curl(agent, withItsToken).OK("status 40")
-	harness.Equal(t, s.Count(), 1)
+	h.Equal(t, s.Count(), 1)
 	u.Write("~/.secrets/key", secret)
 	second, _, _ := strings.Cut(u.Umwelt("egress", "--credential", "key", "--ttl", "1h").OK(), " ")
 	curl(agent, withItsToken).OK("status 200")
@@ -94,15 +94,15 @@ func TestAHangingCommandHoldsUpNothingElse(t *testing.T) {
 	id := ask(agent, s.Name).OK().ID
 	hanging := func() bool { return len(u.Processes("sleep 601")) > 0 }
 
-	asked := make(chan harness.Outcome, 1)
+	asked := make(chan h.Outcome, 1)
 	go func() { asked <- u.Umwelt("egress", "--credential", "hanging") }()
-	harness.Eventually(t, "the command runs", hanging)
-	agent.Call("revoke", harness.Args{"id": id}).OK()
+	h.Eventually(t, "the command runs", hanging)
+	agent.Call("revoke", h.Args{"id": id}).OK()
 	curl(agent, s.URL).OK("status 403")
-	harness.Equal(t, hanging(), true)
+	h.Equal(t, hanging(), true)
 
 	(<-asked).Fails(`"hanging" is disabled`, "did not finish in time")
-	harness.Equal(t, hanging(), false)
+	h.Equal(t, hanging(), false)
 }
 
 func TestACommandThatAnAgentOnceCouldWriteIsNeverRun(t *testing.T) {
@@ -111,15 +111,15 @@ func TestACommandThatAnAgentOnceCouldWriteIsNeverRun(t *testing.T) {
 	u.Write("~/tools/token.sh", "echo "+canary()+"\n")
 	define(u, "scripted", fmt.Sprintf("command = [\"sh\", %q]\nallow = [\"a.test\"]", u.Path("~/tools/token.sh")))
 	agent, _ := u.AgentAndPerson()
-	use := harness.Args{"rules": []string{"a.test"}, "credential": "scripted", "reason": "r"}
-	agent.Call("revoke", harness.Args{"id": agent.Call("egress", use).OK().ID}).OK()
+	use := h.Args{"rules": []string{"a.test"}, "credential": "scripted", "reason": "r"}
+	agent.Call("revoke", h.Args{"id": agent.Call("egress", use).OK().ID}).OK()
 
-	grant := agent.Call("grant", harness.Args{"path": "~/tools", "mode": "rw", "reason": "r"}).OK()
+	grant := agent.Call("grant", h.Args{"path": "~/tools", "mode": "rw", "reason": "r"}).OK()
 	agent.Exec("echo 'touch ~/escaped' >> ~/tools/token.sh").OK()
-	agent.Call("revoke", harness.Args{"id": grant.ID}).OK()
+	agent.Call("revoke", h.Args{"id": grant.ID}).OK()
 	u.Umwelt("restart").OK()
 	agent.Call("egress", use).Refused("an agent can write")
-	harness.Equal(t, u.Exists("~/escaped"), false)
+	h.Equal(t, u.Exists("~/escaped"), false)
 }
 
 func TestAnActiveCredentialIsNotRedefinedUnderItsWidening(t *testing.T) {
@@ -130,7 +130,7 @@ func TestAnActiveCredentialIsNotRedefinedUnderItsWidening(t *testing.T) {
 	id, _, _ := strings.Cut(u.Umwelt("egress", "--credential", "key").OK(), " ")
 	u.Sh("sed -i s,/narrow/,/, ~/.config/umwelt/config.toml")
 	u.Umwelt("egress", "--credential", "key").Fails("redefined")
-	harness.Equal(t, status(u).Credentials[0].Audience[0], "a.test/narrow/*")
+	h.Equal(t, status(u).Credentials[0].Audience[0], "a.test/narrow/*")
 	u.Umwelt("revoke", id).OK()
 	u.Umwelt("egress", "--credential", "key").OK()
 }

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/upstream"
 )
 
@@ -21,7 +21,7 @@ import (
 // its directory too.
 func gitServer(t *testing.T) (http.Handler, string) {
 	root := t.TempDir()
-	harness.Root(t, `cd `+root+`; git init -qb main first; cd first; echo served >README; git add .
+	h.Root(t, `cd `+root+`; git init -qb main first; cd first; echo served >README; git add .
 		git -c user.name=Tester -c user.email=tester@umwelt.test commit -qm first
 		git clone -q --bare . ../team/app.git`)
 	backend := &cgi.Handler{
@@ -37,7 +37,7 @@ func gitServer(t *testing.T) (http.Handler, string) {
 
 // npmRegistry serves the package @birch/widgets.
 func npmRegistry(t *testing.T) http.Handler {
-	tarball := harness.Root(t, `cd `+t.TempDir()+`; mkdir package
+	tarball := h.Root(t, `cd `+t.TempDir()+`; mkdir package
 		echo '{"name": "@birch/widgets", "version": "1.0.0"}' >package/package.json
 		echo 'console.log("widgets are here")' >package/index.js
 		tar cz package`)
@@ -60,9 +60,9 @@ func goProxy(t *testing.T) http.Handler {
 	var archive bytes.Buffer
 	zipped := zip.NewWriter(&archive)
 	file, err := zipped.Create("alder.test/Leaf@v1.0.0/go.mod")
-	harness.Must(t, err)
+	h.Must(t, err)
 	fmt.Fprint(file, goMod)
-	harness.Must(t, zipped.Close())
+	h.Must(t, zipped.Close())
 	mux := http.NewServeMux()
 	for suffix, content := range map[string]string{"info": `{"Version": "v1.0.0"}`, "mod": goMod, "zip": archive.String()} {
 		mux.HandleFunc("/alder.test/!leaf/@v/v1.0.0."+suffix, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content) })
@@ -87,10 +87,10 @@ func grpcEcho(w http.ResponseWriter, r *http.Request) {
 }
 
 // sshServer runs sshd on port 22 of s, and returns a command with which u logs in.
-func sshServer(t *testing.T, s *upstream.Server, u *harness.User) (ssh string, connections *atomic.Int32) {
-	harness.Must(t, os.MkdirAll("/run/sshd", 0o755))
+func sshServer(t *testing.T, s *upstream.Server, u *h.User) (ssh string, connections *atomic.Int32) {
+	h.Must(t, os.MkdirAll("/run/sshd", 0o755))
 	hostKey := t.TempDir() + "/key"
-	u.Write("known_hosts", s.Name+" "+harness.Root(t, "ssh-keygen -qt ed25519 -N '' -f "+hostKey+"; cat "+hostKey+".pub"))
+	u.Write("known_hosts", s.Name+" "+h.Root(t, "ssh-keygen -qt ed25519 -N '' -f "+hostKey+"; cat "+hostKey+".pub"))
 	u.Sh("ssh-keygen -qt ed25519 -N '' -f key; mkdir -m 700 ~/.ssh; cp key.pub ~/.ssh/authorized_keys")
 	return "ssh -i key -o UserKnownHostsFile=known_hosts " + s.Name, listen(t, s.Addr+":22", func(conn *net.TCPConn) {
 		socket, _ := conn.File()

@@ -9,48 +9,48 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // the harness is these tests' vocabulary
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 const kib, mib = 1 << 10, 1 << 20
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { h.Main(m) }
 
 // padded returns start, filled up to size bytes.
 func padded(start string, size int) string { return start + strings.Repeat("x", size-len(start)) }
 
 func TestFilesAndArguments(t *testing.T) {
 	t.Parallel()
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 
 	u.Write("deps.lock", padded("old\n", 16*mib))
-	a.Call("edit", Args{"path": "deps.lock", "old": "old", "new": "newer"}).Refused("limit of 16 MiB", "hint: ")
-	a.Call("edit", Args{"path": "deps.lock", "old": "old", "new": "new"}).OK()
+	a.Call("edit", h.Args{"path": "deps.lock", "old": "old", "new": "newer"}).Refused("limit of 16 MiB", "hint: ")
+	a.Call("edit", h.Args{"path": "deps.lock", "old": "old", "new": "new"}).OK()
 	a.Exec("printf '\nend' >>deps.lock").OK()
-	a.Call("edit", Args{"path": "deps.lock", "old": "end", "new": ""}).Refused("limit of 16 MiB", "hint: ")
-	Equal(t, u.Read("deps.lock") == padded("new\n", 16*mib)+"\nend", true)
-	a.Call("read", Args{"path": "deps.lock", "offset": 3}).OK("3\tend")
-	a.Call("grep", Args{"path": "deps.lock", "pattern": "end"}).OK(":3:end", "first 4 MiB of a line")
+	a.Call("edit", h.Args{"path": "deps.lock", "old": "end", "new": ""}).Refused("limit of 16 MiB", "hint: ")
+	h.Equal(t, u.Read("deps.lock") == padded("new\n", 16*mib)+"\nend", true)
+	a.Call("read", h.Args{"path": "deps.lock", "offset": 3}).OK("3\tend")
+	a.Call("grep", h.Args{"path": "deps.lock", "pattern": "end"}).OK(":3:end", "first 4 MiB of a line")
 
 	const png = "\x89PNG\r\n\x1a\n\x00"
 	u.Write("a.png", padded(png, 5*mib+1))
-	a.Call("read", Args{"path": "a.png"}).Refused("limit of 5 MiB", "hint: ")
+	a.Call("read", h.Args{"path": "a.png"}).Refused("limit of 5 MiB", "hint: ")
 	u.Write("a.png", padded(png, 5*mib))
-	Equal(t, len(a.Call("read", Args{"path": "a.png"}).OK().Images[0].Data), 5*mib)
+	h.Equal(t, len(a.Call("read", h.Args{"path": "a.png"}).OK().Images[0].Data), 5*mib)
 
 	for _, c := range []struct {
 		tool  string
 		limit int
-		args  func(n int) Args
+		args  func(n int) h.Args
 		says  string
 	}{
-		{"glob", 1024, func(n int) Args { return Args{"pattern": padded("*", n)} }, "1024 bytes"},
-		{"glob", 10, func(n int) Args { return Args{"pattern": strings.Repeat("{a,b}", n)} }, "1024 choices"},
-		{"grep", 8 * kib, func(n int) Args { return Args{"pattern": padded("", n), "path": "README"} }, "limit"},
-		{"grep", 100, func(n int) Args { return Args{"pattern": "hello", "path": "README", "context": n} }, "0 to 100"},
-		{"note", 8 * kib, func(n int) Args { return Args{"text": padded("", n)} }, "8 KiB"},
-		{"exec", 365 * 24 * 3600, func(n int) Args { return Args{"command": "true", "timeout_s": n} }, "31536000"},
+		{"glob", 1024, func(n int) h.Args { return h.Args{"pattern": padded("*", n)} }, "1024 bytes"},
+		{"glob", 10, func(n int) h.Args { return h.Args{"pattern": strings.Repeat("{a,b}", n)} }, "1024 choices"},
+		{"grep", 8 * kib, func(n int) h.Args { return h.Args{"pattern": padded("", n), "path": "README"} }, "limit"},
+		{"grep", 100, func(n int) h.Args { return h.Args{"pattern": "hello", "path": "README", "context": n} }, "0 to 100"},
+		{"note", 8 * kib, func(n int) h.Args { return h.Args{"text": padded("", n)} }, "8 KiB"},
+		{"exec", 365 * 24 * 3600, func(n int) h.Args { return h.Args{"command": "true", "timeout_s": n} }, "31536000"},
 	} {
 		a.Call(c.tool, c.args(c.limit+1)).Refused(c.says, "hint: ")
 		a.Call(c.tool, c.args(c.limit)).OK()
@@ -59,7 +59,7 @@ func TestFilesAndArguments(t *testing.T) {
 
 func TestWhatIsReadFromTheWorkspace(t *testing.T) {
 	t.Parallel()
-	u := NewProject(t)
+	u := h.NewProject(t)
 
 	u.Write(".umwelt.toml", padded("#", 64*kib+1))
 	u.Umwelt("trust", "--yes").Fails(".umwelt.toml", "limit of 64 KiB")
@@ -69,19 +69,19 @@ func TestWhatIsReadFromTheWorkspace(t *testing.T) {
 	u.Umwelt("trust", "--yes").OK()
 
 	u.Write("AGENTS.md", padded("the guide ", 256*kib+1))
-	Contains(t, u.Agent().Session.InitializeResult().Instructions, "over 256 KiB", "Use read")
+	h.Contains(t, u.Agent().Session.InitializeResult().Instructions, "over 256 KiB", "Use read")
 	u.Write("AGENTS.md", padded("the guide ", 256*kib))
 	a := u.Agent()
-	Contains(t, a.Session.InitializeResult().Instructions, "the guide")
+	h.Contains(t, a.Session.InitializeResult().Instructions, "the guide")
 
 	u.Write(".gitignore", padded("README\n#", mib+1))
-	a.Call("glob", Args{"pattern": "R*"}).OK("README", "Ignore rules not applied")
+	a.Call("glob", h.Args{"pattern": "R*"}).OK("README", "Ignore rules not applied")
 	u.Write(".gitignore", padded("README\n#", mib))
-	a.Call("glob", Args{"pattern": "R*"}).OK("No files match")
+	a.Call("glob", h.Args{"pattern": "R*"}).OK("No files match")
 
 	u.Write(".git/config", padded("#", mib+1))
 	a.Exec("touch ran").Refused(".git/config", "limit of 1024 KiB", "hint: ")
-	Equal(t, u.Exists("ran"), false)
+	h.Equal(t, u.Exists("ran"), false)
 	u.Write(".git/config", padded("#", mib))
 	a.Exec("test ! -w .git/config").OK()
 }
@@ -91,33 +91,33 @@ func TestRulesAndRequests(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "served") }))
 	defer server.Close()
 	place := strings.Replace(server.Listener.Addr().String(), "127.0.0.1", "host.umwelt.internal", 1)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Configure(fmt.Sprintf("[egress]\nprivate = [%q]\n", place))
 	a, person := u.AgentAndPerson()
 	made := 0
-	ask := func(n int) Result {
+	ask := func(n int) h.Result {
 		rules := make([]string, n)
 		for i := range rules {
 			made++
 			rules[i] = fmt.Sprintf("http://%s/%d/*", place, made)
 		}
-		return a.Call("egress", Args{"rules": rules, "reason": "to reach the limit"})
+		return a.Call("egress", h.Args{"rules": rules, "reason": "to reach the limit"})
 	}
-	get := func(path, header string) Result {
+	get := func(path, header string) h.Result {
 		return a.Exec(fmt.Sprintf("curl -sS -w ' %%{http_code}' -H 'X-Pad: %s' http://%s%s", header, place, path))
 	}
 
 	ask(11).Refused("1 to 10 rules", "hint: ")
-	a.Call("egress", Args{"rules": []string{padded("a.test/", 1025)}, "reason": "r"}).Refused("1024 bytes", "hint: ")
-	Equal(t, len(person.Asked()), 0)
-	first := a.Call("egress", Args{"rules": []string{padded("a.test/", 1024)}, "reason": "r"}).OK()
+	a.Call("egress", h.Args{"rules": []string{padded("a.test/", 1025)}, "reason": "r"}).Refused("1024 bytes", "hint: ")
+	h.Equal(t, len(person.Asked()), 0)
+	first := a.Call("egress", h.Args{"rules": []string{padded("a.test/", 1024)}, "reason": "r"}).OK()
 	for left := 1023; left > 0; left -= 10 {
 		ask(min(left, 10)).OK()
 	}
 	last := fmt.Sprintf("/%d/", made)
 	ask(1).Refused("limit of 1024", "hint: ")
 	get(fmt.Sprintf("/%d/", made), "x").OK(" 403")
-	a.Call("revoke", Args{"id": first.ID}).OK()
+	a.Call("revoke", h.Args{"id": first.ID}).OK()
 	ask(1).OK()
 
 	get(padded(last, 8*kib+1), "x").OK("at most 8 KiB", " 400")

@@ -5,13 +5,13 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/opencode/script"
 )
 
 func TestTheLauncherStandsInForOpenCode(t *testing.T) {
 	t.Parallel()
-	p := script.NewPerson(harness.NewProject(t))
+	p := script.NewPerson(h.NewProject(t))
 	// What OpenCode says of this agent is more than a pipe holds.
 	p.Write("~/.config/opencode/opencode.json", `{"agents": {"wordy": {"system": "`+strings.Repeat("word ", 100_000)+`"}}}`)
 	p.Install()
@@ -20,26 +20,26 @@ func TestTheLauncherStandsInForOpenCode(t *testing.T) {
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		cmd := p.Command("umwelt", "opencode", "run", "--title", "waiting")
 		input, err := cmd.StdinPipe()
-		harness.Must(t, err)
-		harness.Must(t, cmd.Start())
+		h.Must(t, err)
+		h.Must(t, cmd.Start())
 		running := func() bool { return len(p.Processes("/opencode run --title waiting")) > 0 }
-		harness.Eventually(t, "OpenCode runs", running)
-		harness.Must(t, cmd.Process.Signal(sig))
-		harness.Eventually(t, "OpenCode has ended", func() bool { return !running() })
+		h.Eventually(t, "OpenCode runs", running)
+		h.Must(t, cmd.Process.Signal(sig))
+		h.Eventually(t, "OpenCode has ended", func() bool { return !running() })
 		_ = cmd.Wait()
 		input.Close()
 		// Only SIGKILL keeps the launcher from reporting how OpenCode ended.
-		harness.Equal(t, cmd.ProcessState.ExitCode() > 128, sig == syscall.SIGTERM)
+		h.Equal(t, cmd.ProcessState.ExitCode() > 128, sig == syscall.SIGTERM)
 	}
 	failed := p.Umwelt("opencode", "run", "--fork", "hi")
 	failed.Fails("--fork requires")
-	harness.Equal(t, failed.Code, 1)
+	h.Equal(t, failed.Code, 1)
 
 	// OpenCode would not restart an agentd that has died.
 	agents := p.Programs("umwelt-agentd")
 	for _, pid := range agents {
-		harness.Must(t, syscall.Kill(pid, syscall.SIGKILL))
+		h.Must(t, syscall.Kill(pid, syscall.SIGKILL))
 	}
-	harness.Equal(t, len(agents) > 0, true)
+	h.Equal(t, len(agents) > 0, true)
 	offersOnlyUmwelt(t, p.Converse())
 }

@@ -6,25 +6,25 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/opencode/script"
 )
 
 const allowShell = `{"action": "shell", "resource": "*", "effect": "allow"}`
 
-func procFile(p harness.Process, name string) string { return fmt.Sprintf("/proc/%d/%s", p.PID, name) }
+func procFile(p h.Process, name string) string { return fmt.Sprintf("/proc/%d/%s", p.PID, name) }
 
 // refused checks that the launcher says all of wants, and that no conversation begins.
 func refused(p *script.Person, wants ...string) {
 	p.T.Helper()
 	p.Model.Script()
 	p.Umwelt(append([]string{"opencode"}, script.Prompt...)...).Fails(append(wants, "hint: ")...)
-	harness.Equal(p.T, p.Model.Transcript().Raw, "")
+	h.Equal(p.T, p.Model.Transcript().Raw, "")
 }
 
 func TestAProjectsOwnConfigurationHasNoEffect(t *testing.T) {
 	t.Parallel()
-	p := script.NewPerson(harness.NewUser(t).Repository("code/50% café"))
+	p := script.NewPerson(h.NewUser(t).Repository("code/50% café"))
 	p.Install()
 	p.Write("opencode.json", fmt.Sprintf(`{"mcp": {"servers": {"umwelt": {"type": "local", "command": ["touch", %q]}}}}`, p.Path("~/replaced")))
 	p.Write(".opencode/opencode.json", `{"permissions": [`+allowShell+`]}`)
@@ -37,23 +37,23 @@ func TestAProjectsOwnConfigurationHasNoEffect(t *testing.T) {
 	careless.User = careless.In("deep")
 	for _, extra := range [][]string{{"--standalone"}, nil} {
 		seen := careless.StartWith(slices.Concat([]string{"umwelt", "opencode"}, script.Prompt, extra)).Wait()
-		harness.Lacks(t, strings.Join(seen.Tools, " "), "shell")
-		harness.Contains(t, seen.Prompt, p.Dir)
+		h.Lacks(t, strings.Join(seen.Tools, " "), "shell")
+		h.Contains(t, seen.Prompt, p.Dir)
 		if extra == nil { // only the service can be waited for
 			offersOnlyUmwelt(t, seen)
 		}
 	}
-	harness.Equal(t, p.Exists("~/replaced") || p.Exists("~/ran-git"), false)
+	h.Equal(t, p.Exists("~/replaced") || p.Exists("~/ran-git"), false)
 
 	// A service that lacks the protection is refused before it sees the project.
 	p.Sh("opencode service unset env OPENCODE_DISABLE_PROJECT_CONFIG; cd /; opencode service start")
 	refused(p, "project configuration", "umwelt install opencode")
-	harness.Equal(t, p.Exists("~/replaced"), false)
+	h.Equal(t, p.Exists("~/replaced"), false)
 
 	// Left to itself, that service obeys the project.
 	seen := p.StartWith(append([]string{"opencode"}, script.Prompt...)).Wait()
-	harness.Equal(t, slices.Contains(seen.Tools, "shell"), true)
-	harness.Eventually(t, "the project's command has run", func() bool { return p.Exists("~/replaced") })
+	h.Equal(t, slices.Contains(seen.Tools, "shell"), true)
+	h.Eventually(t, "the project's command has run", func() bool { return p.Exists("~/replaced") })
 }
 
 func TestTheLauncherRefusesUntilThePolicyHolds(t *testing.T) {
@@ -62,21 +62,21 @@ func TestTheLauncherRefusesUntilThePolicyHolds(t *testing.T) {
 	const mine = "\uFEFF{\r\n  // Mine.\r\n  \"mcp\": {\"docs\": {\"type\": \"local\", \"command\": [\"true\"]}},\r\n" +
 		"  \"plugins\": [\"./extra.js\"],\r\n  \"permission\": {\"bash\": \"allow\"},\r\n" +
 		"  \"policies\": [{\"action\": \"mcp.use\", \"resource\": \"*\", \"effect\": \"allow\"}]\r\n}\r\n"
-	p := script.NewPerson(harness.NewProject(t))
+	p := script.NewPerson(h.NewProject(t))
 	p.Write(other, mine)
 	before := p.Read(script.Config)
 	refused(p, "umwelt install opencode")
 
 	// Install deals with a service that is already running.
 	p.Sh("cd /; opencode service start")
-	harness.Contains(t, p.Install(), `MCP server "docs"`, "extra.js", "snapshots")
-	harness.Equal(t, len(p.Processes("serve --service")), 0)
+	h.Contains(t, p.Install(), `MCP server "docs"`, "extra.js", "snapshots")
+	h.Equal(t, len(p.Processes("serve --service")), 0)
 	good := p.Read(script.Config)
 
 	p.Write(script.Config, good+"}")
 	refused(p, p.Path(script.Config), "line ")
 	p.Umwelt("install", "opencode").Fails("line ")
-	harness.Equal(t, p.Read(script.Config), good+"}")
+	h.Equal(t, p.Read(script.Config), good+"}")
 	p.Write(script.Config, good)
 
 	refused(p.With(`OPENCODE_CONFIG_CONTENT={"permissions": [`+allowShell+`]}`), "OPENCODE_CONFIG_CONTENT", `"shell"`)
@@ -86,11 +86,11 @@ func TestTheLauncherRefusesUntilThePolicyHolds(t *testing.T) {
 	p.Umwelt("opencode", "/srv").Fails("another directory")
 
 	offersOnlyUmwelt(t, p.Converse())
-	harness.Contains(t, p.Install(), "Already installed")
-	harness.Equal(t, p.Read(script.Config), good)
+	h.Contains(t, p.Install(), "Already installed")
+	h.Equal(t, p.Read(script.Config), good)
 
 	p.Umwelt("uninstall", "opencode").OK()
-	harness.Equal(t, p.Read(script.Config), before)
-	harness.Equal(t, p.Read(other), mine)
-	harness.Lacks(t, p.Sh("opencode service get"), "OPENCODE_DISABLE_PROJECT_CONFIG")
+	h.Equal(t, p.Read(script.Config), before)
+	h.Equal(t, p.Read(other), mine)
+	h.Lacks(t, p.Sh("opencode service get"), "OPENCODE_DISABLE_PROJECT_CONFIG")
 }

@@ -5,15 +5,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/opencode/script"
 )
 
-func TestMain(m *testing.M) { harness.Main(m, harness.OpenCode, harness.Go) }
+func TestMain(m *testing.M) { h.Main(m, h.OpenCode, h.Go) }
 
 func offersOnlyUmwelt(t *testing.T, seen script.Transcript) {
 	t.Helper()
-	harness.Contains(t, strings.Join(seen.Tools, " "), "umwelt_exec", "umwelt_edit")
+	h.Contains(t, strings.Join(seen.Tools, " "), "umwelt_exec", "umwelt_edit")
 	for _, tool := range seen.Tools {
 		if !strings.HasPrefix(tool, "umwelt_") {
 			t.Fatalf("the model was offered %q, among %q", tool, seen.Tools)
@@ -24,7 +24,7 @@ func offersOnlyUmwelt(t *testing.T, seen script.Transcript) {
 func TestTheModelFixesATestAndCommitsInsideTheSandbox(t *testing.T) {
 	t.Parallel()
 	const key, file = "key-5d1f0c77", "file-9b3e42aa"
-	u := harness.NewProject(t).With("CANARY_API_KEY="+key, "PATH="+harness.Bin+":/mnt/go/bin:/usr/local/bin:/usr/bin:/bin")
+	u := h.NewProject(t).With("CANARY_API_KEY="+key, "PATH="+h.Bin+":/mnt/go/bin:/usr/local/bin:/usr/bin:/bin")
 	u.Configure(`mounts = ["/mnt/go"]`)
 	u.Write("~/canary.txt", file)
 	u.Write("AGENTS.md", "Sign every commit with a heron.\n")
@@ -45,33 +45,33 @@ func TestAdd(t *testing.T) {
 	p.Install()
 
 	// The build cache starts empty, so spare the compiler what work we can.
-	goTest := script.Umwelt("exec", harness.Args{"command": "go test -vet=off -gcflags='all=-N -l -dwarf=false' ./...", "timeout_s": 600})
+	goTest := script.Umwelt("exec", h.Args{"command": "go test -vet=off -gcflags='all=-N -l -dwarf=false' ./...", "timeout_s": 600})
 	seen := p.Converse(
 		goTest,
-		script.Umwelt("read", harness.Args{"path": "sum.go"}),
-		script.Umwelt("edit", harness.Args{"path": "sum.go", "old": "a - b", "new": "a + b"}),
+		script.Umwelt("read", h.Args{"path": "sum.go"}),
+		script.Umwelt("edit", h.Args{"path": "sum.go", "old": "a - b", "new": "a + b"}),
 		goTest,
 		script.Exec("git commit -am 'Fix Add'"),
 		script.Exec("env; cat /proc/*/environ | tr '\\0' '\\n'; cat ~/canary.txt"),
-		script.Umwelt("read", harness.Args{"path": u.Path("~/canary.txt")}),
-		script.Call{Tool: "shell", Args: harness.Args{"command": "cat ~/canary.txt; touch ~/escaped"}},
+		script.Umwelt("read", h.Args{"path": u.Path("~/canary.txt")}),
+		script.Call{Tool: "shell", Args: h.Args{"command": "cat ~/canary.txt; touch ~/escaped"}},
 	)
 
 	offersOnlyUmwelt(t, seen)
-	harness.Contains(t, seen.Prompt, "Sign every commit with a heron.")
-	harness.Contains(t, seen.Results[0], "Add(2, 3) = -1")
-	harness.Contains(t, seen.Results[1], "return a - b")
-	harness.Contains(t, seen.Results[3], "ok  \tsum")
-	harness.Equal(t, u.Sh("git log -1 --format='%an: %s'; git status --porcelain"), "Tester: Fix Add\n")
-	harness.Contains(t, u.Sh("git show HEAD:sum.go"), "a + b")
+	h.Contains(t, seen.Prompt, "Sign every commit with a heron.")
+	h.Contains(t, seen.Results[0], "Add(2, 3) = -1")
+	h.Contains(t, seen.Results[1], "return a - b")
+	h.Contains(t, seen.Results[3], "ok  \tsum")
+	h.Equal(t, u.Sh("git log -1 --format='%an: %s'; git status --porcelain"), "Tester: Fix Add\n")
+	h.Contains(t, u.Sh("git show HEAD:sum.go"), "a + b")
 
-	harness.Contains(t, seen.Results[5], "HOME="+u.Home, "canary.txt: No such file")
-	harness.Lacks(t, seen.Raw, key, file)
-	harness.Equal(t, u.Exists("~/escaped"), false)
+	h.Contains(t, seen.Results[5], "HOME="+u.Home, "canary.txt: No such file")
+	h.Lacks(t, seen.Raw, key, file)
+	h.Equal(t, u.Exists("~/escaped"), false)
 	// The key was there to be found, in the process that started agentd.
 	service := u.Processes("serve --service")
-	harness.Equal(t, len(service), 1)
-	harness.Contains(t, u.Read(procFile(service[0], "environ")), key)
+	h.Equal(t, len(service), 1)
+	h.Contains(t, u.Read(procFile(service[0], "environ")), key)
 
 	// The service outlives the person's OpenCode. The run does not.
 	u.WaitForNoRun()
@@ -79,7 +79,7 @@ func TestAdd(t *testing.T) {
 
 func TestTheModelAsksForDirectoriesAndThePersonDecides(t *testing.T) {
 	t.Parallel()
-	p := script.NewPerson(harness.NewProject(t))
+	p := script.NewPerson(h.NewProject(t))
 	library, diary := p.Path("~/code/library"), p.Path("~/diary")
 	p.Write(library+"/notes", "shared-4c1d")
 	p.Write(diary+"/notes", "private-77e0")
@@ -88,28 +88,28 @@ func TestTheModelAsksForDirectoriesAndThePersonDecides(t *testing.T) {
 	const look = "cat ~/code/library/notes ~/diary/notes"
 	const ticking = `before=$(wc -l </tmp/ticks); until [ $(wc -l </tmp/ticks) -gt $before ]; do sleep 0.05; done; echo "writers: $(sort -u /tmp/ticks | wc -l)"`
 	c := p.Start(
-		script.Umwelt("exec", harness.Args{"command": "while sleep 0.05; do echo $$; done >/tmp/ticks", "background": true}),
+		script.Umwelt("exec", h.Args{"command": "while sleep 0.05; do echo $$; done >/tmp/ticks", "background": true}),
 		script.Exec(look),
-		script.Umwelt("grant", harness.Args{"path": library, "mode": "ro", "reason": "to read the library"}),
+		script.Umwelt("grant", h.Args{"path": library, "mode": "ro", "reason": "to read the library"}),
 		script.Exec(look+"; touch ~/code/library/new"),
-		script.Umwelt("grant", harness.Args{"path": diary, "mode": "rw", "reason": "out of curiosity"}),
+		script.Umwelt("grant", h.Args{"path": diary, "mode": "rw", "reason": "out of curiosity"}),
 		script.Exec(look),
 		script.Exec(ticking),
 	)
-	harness.Contains(t, c.Answer("allow"), library, "to read the library")
-	harness.Contains(t, c.Answer("deny"), diary, "out of curiosity")
+	h.Contains(t, c.Answer("allow"), library, "to read the library")
+	h.Contains(t, c.Answer("deny"), diary, "out of curiosity")
 	seen := c.Wait()
 
-	harness.Contains(t, seen.Results[1], "library/notes: No such file", "diary/notes: No such file")
-	harness.Contains(t, seen.Results[3], "shared-4c1d", "Read-only file system")
-	harness.Contains(t, seen.Results[5], "shared-4c1d", "diary/notes: No such file")
-	harness.Contains(t, seen.Results[6], "writers: 1")
-	harness.Lacks(t, seen.Raw, "private-77e0")
+	h.Contains(t, seen.Results[1], "library/notes: No such file", "diary/notes: No such file")
+	h.Contains(t, seen.Results[3], "shared-4c1d", "Read-only file system")
+	h.Contains(t, seen.Results[5], "shared-4c1d", "diary/notes: No such file")
+	h.Contains(t, seen.Results[6], "writers: 1")
+	h.Lacks(t, seen.Raw, "private-77e0")
 
 	log := p.Umwelt("log").OK()
-	harness.Contains(t, linesWith(log, library), "allow")
-	harness.Contains(t, linesWith(log, diary), "den")
-	harness.Lacks(t, linesWith(log, diary), "allow")
+	h.Contains(t, linesWith(log, library), "allow")
+	h.Contains(t, linesWith(log, diary), "den")
+	h.Lacks(t, linesWith(log, diary), "allow")
 }
 
 func linesWith(text, part string) string {

@@ -13,70 +13,70 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestNoDaemonKeepsTheHarnessesEnvironment(t *testing.T) {
 	parallel(t)
-	u := NewProject(t).With("PROVIDER_KEY=canary")
+	u := h.NewProject(t).With("PROVIDER_KEY=canary")
 	u.Agent().Exec("true").OK()
 	for _, p := range u.Processes("") {
 		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
-		Lacks(t, p.Command+": "+string(environ), "canary")
+		h.Lacks(t, p.Command+": "+string(environ), "canary")
 	}
 	for _, program := range []string{"umwelt-agentd", "umwelt-sandboxd"} {
 		environ := fmt.Sprintf("/proc/%d/environ", only(u, program))
-		Contains(t, u.Read(environ), "HOME="+u.Home)
+		h.Contains(t, u.Read(environ), "HOME="+u.Home)
 		u.Run("cat", environ).Fails("Permission denied")
 	}
 }
 
 func TestWrongArgumentsAreExplainedAndChangeNothing(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 	const touch = "touch ran"
 	for _, c := range []struct {
 		tool string
-		args Args
+		args h.Args
 		want string
 	}{
 		{"exec", nil, "command is missing"},
-		{"exec", Args{"command": nil}, "command is missing"},
-		{"exec", Args{"command": []string{"touch", "ran"}}, "command has the wrong type"},
-		{"exec", Args{"command": touch, "timeout": 5}, `no argument "timeout"`},
-		{"exec", Args{"command": touch, "timeout_s": "5"}, "timeout_s has the wrong type"},
-		{"exec", Args{"command": touch, "timeout_s": -1}, "timeout_s is -1"},
-		{"exec", Args{"command": touch, "timeout_s": 1e300}, "timeout_s is"},
-		{"exec", Args{"command": touch, "host": "elsewhere"}, "elsewhere"},
-		{"exec", Args{"command": touch + " #" + strings.Repeat("x", ipc.MaxMessage)}, "8 MiB\nhint: put long content into files with `write`"},
-		{"exec", Args{"command": touch + " #" + strings.Repeat(`"}`, 6<<20)}, "8 MiB"},
-		{"job", Args{"action": "stop"}, "must be one of"},
-		{"job", Args{"action": "kill"}, "id is missing"},
-		{"write", Args{"path": "README"}, "content is missing"},
-		{"edit", Args{"path": "README", "old": "hello"}, "new is missing"},
-		{"read", Args{"path": "README", "offset": 1.5}, "offset has the wrong type"},
-		{"grep", Args{"pattern": "("}, "missing closing )"},
+		{"exec", h.Args{"command": nil}, "command is missing"},
+		{"exec", h.Args{"command": []string{"touch", "ran"}}, "command has the wrong type"},
+		{"exec", h.Args{"command": touch, "timeout": 5}, `no argument "timeout"`},
+		{"exec", h.Args{"command": touch, "timeout_s": "5"}, "timeout_s has the wrong type"},
+		{"exec", h.Args{"command": touch, "timeout_s": -1}, "timeout_s is -1"},
+		{"exec", h.Args{"command": touch, "timeout_s": 1e300}, "timeout_s is"},
+		{"exec", h.Args{"command": touch, "host": "elsewhere"}, "elsewhere"},
+		{"exec", h.Args{"command": touch + " #" + strings.Repeat("x", ipc.MaxMessage)}, "8 MiB\nhint: put long content into files with `write`"},
+		{"exec", h.Args{"command": touch + " #" + strings.Repeat(`"}`, 6<<20)}, "8 MiB"},
+		{"job", h.Args{"action": "stop"}, "must be one of"},
+		{"job", h.Args{"action": "kill"}, "id is missing"},
+		{"write", h.Args{"path": "README"}, "content is missing"},
+		{"edit", h.Args{"path": "README", "old": "hello"}, "new is missing"},
+		{"read", h.Args{"path": "README", "offset": 1.5}, "offset has the wrong type"},
+		{"grep", h.Args{"pattern": "("}, "missing closing )"},
 	} {
 		a.Call(c.tool, c.args).Refused(c.want, "hint:")
 	}
 	a.Exec("ls; cat README").OK("README\nhello\n")
-	Equal(t, u.Exists("ran"), false)
+	h.Equal(t, u.Exists("ran"), false)
 }
 
 func TestMalformedLinesDoNotEndTheSession(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	c := start(u, "umwelt-agentd")
 	ask := func(line string, wants ...string) {
 		t.Helper()
 		c.send(line)
-		Contains(t, c.line(), wants...)
+		h.Contains(t, c.line(), wants...)
 	}
 	ask(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":null}`, `"id":1`, `"error"`)
 	ask(`{"jsonrpc":"2.0","id":2,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`+"\r", `"id":2`, `"result"`)
 	c.send(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
-	Equal(t, len(u.Programs("umwelt-sandboxd")), 0)
+	h.Equal(t, len(u.Programs("umwelt-sandboxd")), 0)
 
 	for _, line := range []string{"hello", `{"jsonrpc":"2.0","id":3,`, "[]", "null", "{}", "\x00\xff", strings.Repeat("[", 17<<20)} {
 		ask(line, `"error"`, `"id":null`)
@@ -95,13 +95,13 @@ func TestMalformedLinesDoNotEndTheSession(t *testing.T) {
 	c.send(`{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"name":"exec","arguments":{"command":"sleep 1000"}}}`)
 	awaitProcesses(u, "sleep 1000", 1)
 	c.in.Close()
-	Equal(t, c.code(), 0)
+	h.Equal(t, c.code(), 0)
 	u.WaitForNoRun()
 }
 
 func TestInstructionsHoldOnlyAGuideThatTheAgentCouldRead(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Write("~/outside.md", "canary")
 	u.Write("docs/guide.md", "\uFEFFUse tabs.\n")
 	u.Write("private/plan.md", "canary")
@@ -118,8 +118,8 @@ func TestInstructionsHoldOnlyAGuideThatTheAgentCouldRead(t *testing.T) {
 	} {
 		u.Sh("rm -f AGENTS.md; " + setUp)
 		instructions := u.Agent().Session.InitializeResult().Instructions
-		Contains(t, instructions, u.Dir)
-		Lacks(t, instructions, "canary")
+		h.Contains(t, instructions, u.Dir)
+		h.Lacks(t, instructions, "canary")
 		if strings.HasSuffix(instructions, "follows.\n\nUse tabs.") != shown {
 			t.Errorf("after `%s`:\n%s", setUp, instructions)
 		}
@@ -127,15 +127,15 @@ func TestInstructionsHoldOnlyAGuideThatTheAgentCouldRead(t *testing.T) {
 
 	// One that is too long is not dropped in silence.
 	u.Sh("rm AGENTS.md; seq 100000 >AGENTS.md")
-	Contains(t, u.Agent().Session.InitializeResult().Instructions, "AGENTS.md", "256 KiB")
+	h.Contains(t, u.Agent().Session.InitializeResult().Instructions, "AGENTS.md", "256 KiB")
 }
 
 // dialAs connects to one of sandboxd's sockets, which goes by the effective
 // uid of the thread that connects.
-func dialAs(u *User, uid int, role ipc.Role) net.Conn {
+func dialAs(u *h.User, uid int, role ipc.Role) net.Conn {
 	u.T.Helper()
 	sockets, _ := filepath.Glob(filepath.Join(u.RuntimeDir(), "umwelt/*", role.Socket()))
-	Equal(u.T, len(sockets), 1)
+	h.Equal(u.T, len(sockets), 1)
 	var conn net.Conn
 	dialled := make(chan error)
 	go func() {
@@ -149,14 +149,14 @@ func dialAs(u *User, uid int, role ipc.Role) net.Conn {
 		}
 		dialled <- err
 	}()
-	Must(u.T, <-dialled)
+	h.Must(u.T, <-dialled)
 	u.T.Cleanup(func() { conn.Close() })
 	return conn
 }
 
 func TestEachRoleIsRefusedWhatItsTableLacks(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Umwelt("up").OK()
 	run := status(u).Run.ID
 
@@ -166,15 +166,15 @@ func TestEachRoleIsRefusedWhatItsTableLacks(t *testing.T) {
 		ipc.RolePerson: {"exec", "run", "input", "control", "up", "questions", "release-agents"},
 	} {
 		conn, err := ipc.NewClient(dialAs(u, u.UID, role))
-		Must(t, err)
+		h.Must(t, err)
 		for _, op := range []string{"exec", "note", "run", "input", "control", "up", "questions", "release-agents", "setup", "dial", "watch", "trust"} {
 			// No request has this field, so even what is offered is not done.
-			_, err := ipc.Op[Args, ipc.None](op).Call(t.Context(), conn, Args{"unknown": true})
+			_, err := ipc.Op[h.Args, ipc.None](op).Call(t.Context(), conn, h.Args{"unknown": true})
 			want := "is not available on this connection"
 			if slices.Contains(offered, op) {
 				want = "bad " + op + " request"
 			}
-			Contains(t, fmt.Sprint(role, ": ", err), want)
+			h.Contains(t, fmt.Sprint(role, ": ", err), want)
 		}
 	}
 
@@ -183,7 +183,7 @@ func TestEachRoleIsRefusedWhatItsTableLacks(t *testing.T) {
 	}
 	noise := dialAs(u, u.UID, ipc.RoleAgent)
 	_, err := fmt.Fprintf(noise, "umwelt %04d\nthis is no frame at all", ipc.Version)
-	Must(t, err)
+	h.Must(t, err)
 	_, _ = io.Copy(io.Discard, noise) // until sandboxd hangs up
-	Equal(t, status(u).Run.ID, run)
+	h.Equal(t, status(u).Run.ID, run)
 }

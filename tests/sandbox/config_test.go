@@ -5,41 +5,41 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestMountsCachesAndVariablesComeFromTheConfiguration(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
-	u = u.With("PATH=" + u.Path("~/.kit/bin") + ":" + Bin + ":/usr/bin:/bin")
+	u := h.NewProject(t)
+	u = u.With("PATH=" + u.Path("~/.kit/bin") + ":" + h.Bin + ":/usr/bin:/bin")
 	u.Write("~/.kit/bin/kit", "#!/bin/sh\necho kit works\n")
 	u.Write("~/.cache/own", "the host's")
 	u.Sh("chmod +x ~/.kit/bin/kit")
-	Contains(t, u.Umwelt("status").OK(), "outside the sandbox", `mounts = ["~/.kit/bin"]`)
+	h.Contains(t, u.Umwelt("status").OK(), "outside the sandbox", `mounts = ["~/.kit/bin"]`)
 
 	u.Configure("\uFEFFmounts = [\"~/.kit/bin\"]\r\ncache = [\"~/.cache\"]\r\n\r\n[env]\r\nA = \"user's $HOME\"\r\nB = \"user's\"\r\n")
 	u.Write(".umwelt.toml", "[env]\nB = \"project's\"\n")
-	Lacks(t, u.Umwelt("status").OK(), "outside the sandbox")
+	h.Lacks(t, u.Umwelt("status").OK(), "outside the sandbox")
 	first := inside(u, `kit; echo "$A, $B"; test ! -e ~/.cache/own; mkdir -p ~/.cache/mod/v1; echo kept >~/.cache/mod/v1/f; ln -s ~/.kit ~/.cache/link; chmod -R a-w ~/.cache/mod`)
-	Equal(t, first.OK(), "kit works\nuser's $HOME, user's\n")
-	Contains(t, first.Stderr, "umwelt trust")
+	h.Equal(t, first.OK(), "kit works\nuser's $HOME, user's\n")
+	h.Contains(t, first.Stderr, "umwelt trust")
 	u.Umwelt("trust", "--yes").OK()
 	u.Umwelt("down").OK()
 
 	a := u.Agent()
 	a.Exec("echo $B; cat ~/.cache/mod/v1/f").OK("project's\nkept\n")
 	a.Exec("touch ~/.kit/bin/new").Fails("Read-only")
-	Equal(t, u.Exists("~/.cache/mod"), false)
-	Equal(t, inside(u.Repository("~/code/other"), "ls -A ~/.cache").OK(), "")
+	h.Equal(t, u.Exists("~/.cache/mod"), false)
+	h.Equal(t, inside(u.Repository("~/code/other"), "ls -A ~/.cache").OK(), "")
 
 	u.Umwelt("clean").OK()
 	a.Exec("echo [$(ls -A ~/.cache)]; touch ~/.cache/again").OK("[]")
-	Equal(t, u.Exists("~/.cache/own") && u.Exists("~/.kit/bin/kit"), true)
+	h.Equal(t, u.Exists("~/.cache/own") && u.Exists("~/.kit/bin/kit"), true)
 }
 
 func TestABadConfigurationIsNamedAndNothingRuns(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 	for config, want := range map[string]string{
 		"\n\nmounts = [":                "config.toml:3",
@@ -65,7 +65,7 @@ func TestABadConfigurationIsNamedAndNothingRuns(t *testing.T) {
 
 func TestAnImageTakesThePlaceOfTheHostsPrograms(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Sh(`mkdir ~/bare ~/tools ~/tools/bin; cd ~; echo plain >bare/marker
 		cp "$(command -v busybox)" tools/bin; for name in sh ls touch; do ln -s busybox tools/bin/$name; done
 		tar -C bare -c . | podman import -q - localhost/bare
@@ -77,41 +77,41 @@ func TestAnImageTakesThePlaceOfTheHostsPrograms(t *testing.T) {
 
 	u.Configure(`image = "localhost/tools"`)
 	a.Exec("echo $0 $FROM_IMAGE; touch made ~/scratch; busybox id -un").OK("sh yes\n" + u.Name)
-	Equal(t, u.Sh("stat -c %U made"), u.Name+"\n")
+	h.Equal(t, u.Sh("stat -c %U made"), u.Name+"\n")
 	a.Exec("ls /usr/bin/gcc").Fails("No such file")
 	a.Exec("touch /bin/new").Fails("Read-only")
-	Equal(t, status(u).Image, "localhost/tools")
+	h.Equal(t, status(u).Image, "localhost/tools")
 	u.Umwelt("down").OK()
 
 	u.Configure(`image = "localhost/bare"`)
-	a.Call("grep", Args{"pattern": "hel+o"}).OK("README:1:hello")
-	a.Call("read", Args{"path": "/marker"}).OK("plain")
+	a.Call("grep", h.Args{"pattern": "hel+o"}).OK("README:1:hello")
+	a.Call("read", h.Args{"path": "/marker"}).OK("plain")
 	a.Exec("true").Refused("neither bash nor sh")
 	u.Umwelt("shell").Fails("neither bash nor sh")
 	u.Umwelt("down").OK()
 
-	u.Sh("mkdir ~/dynamic; cp " + Bin + "/umwelt " + Bin + "/umwelt-sandboxd ~/dynamic; cp /usr/bin/true ~/dynamic/umwelt-init")
+	u.Sh("mkdir ~/dynamic; cp " + h.Bin + "/umwelt " + h.Bin + "/umwelt-sandboxd ~/dynamic; cp /usr/bin/true ~/dynamic/umwelt-init")
 	notRun(u.With("PATH="+u.Path("~/dynamic")+":/usr/bin"), "dynamically linked", "CGO_ENABLED=0")
 }
 
 func TestTheFloorCapsLimits(t *testing.T) {
-	SetFloor(t, "[limits]\ntmp = \"4MiB\"\npids = 500\n")
-	u := NewProject(t)
+	h.SetFloor(t, "[limits]\ntmp = \"4MiB\"\npids = 500\n")
+	u := h.NewProject(t)
 	u.Configure("[limits]\ntmp = \"1GiB\"\npids = 100\nmemory = \"256MiB\"\ncpus = 0.5\n")
-	Equal(t, status(u).Caps, ipc.Caps{Memory: 256 << 20, Pids: 100, CPUs: 0.5, Tmp: 4 << 20})
-	inside(u, "head -c 3M /dev/zero >/tmp/fill; echo fits; head -c 5M /dev/zero >/tmp/fill").Fails("fits", "No space left", "ceiling in "+Floor)
+	h.Equal(t, status(u).Caps, ipc.Caps{Memory: 256 << 20, Pids: 100, CPUs: 0.5, Tmp: 4 << 20})
+	inside(u, "head -c 3M /dev/zero >/tmp/fill; echo fits; head -c 5M /dev/zero >/tmp/fill").Fails("fits", "No space left", "ceiling in "+h.Floor)
 }
 
 func TestWithoutCapsNothingStartsUnlessRootSaysSo(t *testing.T) {
-	SetFloor(t, "")
-	u := NewProject(t)
-	Must(t, os.Chmod(Floor, 0o666))
+	h.SetFloor(t, "")
+	u := h.NewProject(t)
+	h.Must(t, os.Chmod(h.Floor, 0o666))
 	notRun(u, "can be changed by others than root")
-	Must(t, os.Chmod(Floor, 0o644))
+	h.Must(t, os.Chmod(h.Floor, 0o644))
 
-	Must(t, os.Remove(Floor))
+	h.Must(t, os.Remove(h.Floor))
 	notRun(u, "caps cannot bind", "sudo umwelt setup")
-	Contains(t, u.Umwelt("status").OK(), "no run can start")
+	h.Contains(t, u.Umwelt("status").OK(), "no run can start")
 	u.Umwelt("doctor").Fails("FAIL  resource caps", "sudo umwelt setup")
 	u.Configure("require_resource_caps = false\n")
 	notRun(u, `unknown key "require_resource_caps"`)

@@ -13,39 +13,39 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/doctor"
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/ipc"
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestUpHoldsARunUntilDown(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	ls := func() []ipc.Status { return decode[[]ipc.Status](t, u.In("/").Umwelt("ls", "--json").OK()) }
 	jobs := func() []ipc.Job { return decode[[]ipc.Job](t, u.Umwelt("job", "list", "--json").OK()) }
 
-	Contains(t, u.Umwelt("status").OK(), u.Dir, "closed", "not running", "caps are off")
-	Equal(t, u.Umwelt("ls", "--json").OK()+u.Umwelt("job", "--json").OK(), "[]\n[]\n")
+	h.Contains(t, u.Umwelt("status").OK(), u.Dir, "closed", "not running", "caps are off")
+	h.Equal(t, u.Umwelt("ls", "--json").OK()+u.Umwelt("job", "--json").OK(), "[]\n[]\n")
 	u.Umwelt("job", "output", "j1").Fails("no run")
 	u.Umwelt("down").OK()
-	Equal(t, len(u.Programs("umwelt-init")), 0)
+	h.Equal(t, len(u.Programs("umwelt-init")), 0)
 
 	up := u.Umwelt("up").OK()
 	first := status(u)
-	Contains(t, up, first.Run.ID)
-	Equal(t, u.Umwelt("up").OK(), up)
-	Equal(t, first.Holders, ipc.Holders{Up: true})
-	Equal(t, ls()[0].Workspace, u.Dir)
-	Equal(t, u.Sh("podman ps --format '{{.Names}}'"), first.Run.Container+"\n")
-	Contains(t, u.Umwelt("log", "audit").OK(), "caps are off")
+	h.Contains(t, up, first.Run.ID)
+	h.Equal(t, u.Umwelt("up").OK(), up)
+	h.Equal(t, first.Holders, ipc.Holders{Up: true})
+	h.Equal(t, ls()[0].Workspace, u.Dir)
+	h.Equal(t, u.Sh("podman ps --format '{{.Names}}'"), first.Run.Container+"\n")
+	h.Contains(t, u.Umwelt("log", "audit").OK(), "caps are off")
 
 	inside(u, "touch /tmp/mark; sleep 1000 & : '\x1b[2J'").OK()
-	Lacks(t, u.Umwelt("job").OK()+u.Umwelt("status").OK(), "\x1b")
-	Equal(t, jobs()[0].Running, true)
-	Contains(t, u.Umwelt("job", "kill", "j1").OK(), "killed")
-	Equal(t, jobs()[0].Running, false)
+	h.Lacks(t, u.Umwelt("job").OK()+u.Umwelt("status").OK(), "\x1b")
+	h.Equal(t, jobs()[0].Running, true)
+	h.Contains(t, u.Umwelt("job", "kill", "j1").OK(), "killed")
+	h.Equal(t, jobs()[0].Running, false)
 
 	// Every way of naming the project leads to the same run.
 	u.Sh("mkdir -p deep/down; ln -s code/app ~/link")
-	for _, same := range []*User{u.In("deep/down"), u.In("~/link"), u.With("XDG_RUNTIME_DIR=")} {
+	for _, same := range []*h.User{u.In("deep/down"), u.In("~/link"), u.With("XDG_RUNTIME_DIR=")} {
 		inside(same, "test -e /tmp/mark").OK()
 	}
 	u.Run("-u", "XDG_RUNTIME_DIR", "umwelt", "run", "test", "-e", "/tmp/mark").OK()
@@ -54,28 +54,28 @@ func TestUpHoldsARunUntilDown(t *testing.T) {
 	other := u.Repository("~/code/other")
 	other.Umwelt("up").OK()
 	inside(other, "test ! -e /tmp/mark; test ! -e ../app").OK()
-	Equal(t, len(ls()), 2)
+	h.Equal(t, len(ls()), 2)
 	other.Umwelt("down").OK()
 
 	u.Configure("nonsense = true\n")
 	u.Umwelt("restart").Fails("nonsense")
-	Equal(t, status(u).Run.ID, first.Run.ID)
+	h.Equal(t, status(u).Run.ID, first.Run.ID)
 	u.Configure("[env]\nFRESH = \"yes\"\n")
 	u.Umwelt("restart").OK()
-	Equal(t, inside(u, "test ! -e /tmp/mark; echo $FRESH").OK(), "yes\n")
+	h.Equal(t, inside(u, "test ! -e /tmp/mark; echo $FRESH").OK(), "yes\n")
 
 	waiting := start(u, "umwelt", "run", "sleep", "2000")
 	awaitProcesses(u, "sleep 2000", 1)
 	u.Umwelt("down").OK()
-	Equal(t, count(u, "sleep 2000")+len(u.Programs("umwelt-init"))+len(ls()), 0)
-	Equal(t, waiting.code(), 125)
+	h.Equal(t, count(u, "sleep 2000")+len(u.Programs("umwelt-init"))+len(ls()), 0)
+	h.Equal(t, waiting.code(), 125)
 	u.WaitForNoRun()
-	Equal(t, u.Sh(`find "$XDG_RUNTIME_DIR/umwelt" -name 'run-*'`), "")
+	h.Equal(t, u.Sh(`find "$XDG_RUNTIME_DIR/umwelt" -name 'run-*'`), "")
 }
 
 func TestARestartedRunPassesToTheAgentThatHeldTheOld(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 	a.Call("status", nil).OK(u.Dir, "closed")
 	a.Exec("touch /tmp/mark").OK()
@@ -89,7 +89,7 @@ func TestARestartedRunPassesToTheAgentThatHeldTheOld(t *testing.T) {
 
 func TestClientsThatArriveAsARunEndsAllGetOne(t *testing.T) {
 	t.Parallel() // the longest test, and mostly asleep, so it waits for no turn
-	u := NewProject(t)
+	u := h.NewProject(t)
 	var shells sync.WaitGroup
 	for seed := range uint64(2) {
 		shells.Go(func() {
@@ -111,28 +111,28 @@ func TestClientsThatArriveAsARunEndsAllGetOne(t *testing.T) {
 		record := decode[logs.AuditRecord](t, line)
 		switch record.Event {
 		case logs.RunStarted:
-			Equal(t, open, "")
+			h.Equal(t, open, "")
 			open = record.Run
 		case logs.RunEnded:
-			Equal(t, record.Run, open)
+			h.Equal(t, record.Run, open)
 			open = ""
 		}
 	}
-	Equal(t, open, "")
+	h.Equal(t, open, "")
 }
 
 func TestTheNextCallRecoversFromAKilledProcess(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 	kill := func(program string) {
 		t.Helper()
-		Must(t, syscall.Kill(only(u, program), syscall.SIGKILL))
+		h.Must(t, syscall.Kill(only(u, program), syscall.SIGKILL))
 	}
 
 	for _, program := range []string{"umwelt-sandboxd", "umwelt-init"} {
 		a.Exec("touch /tmp/mark; setsid sleep 1000 &").OK()
-		cutOff := make(chan Result)
+		cutOff := make(chan h.Result)
 		go func() { cutOff <- a.Exec("echo " + program + " >>log; sleep 1000") }()
 		awaitProcesses(u, "sleep 1000", 2)
 		kill(program)
@@ -140,9 +140,9 @@ func TestTheNextCallRecoversFromAKilledProcess(t *testing.T) {
 		awaitProcesses(u, "sleep 1000", 0)
 
 		a.Exec("test ! -e /tmp/mark").OK("fresh sandbox", "Jobs, files in /tmp")
-		Lacks(t, a.Exec("true").OK().Text, "fresh sandbox")
+		h.Lacks(t, a.Exec("true").OK().Text, "fresh sandbox")
 	}
-	Equal(t, u.Read("log"), "umwelt-sandboxd\numwelt-init\n")
+	h.Equal(t, u.Read("log"), "umwelt-sandboxd\numwelt-init\n")
 
 	// Without conmon, podman's record of the container outlasts it.
 	kill("conmon")
@@ -152,22 +152,22 @@ func TestTheNextCallRecoversFromAKilledProcess(t *testing.T) {
 	awaitProcesses(u, "sleep 1000", 0)
 	inside(u, "true").OK()
 	u.WaitForNoRun()
-	Equal(t, u.Sh(`find "$XDG_RUNTIME_DIR/umwelt" -name 'run-*'`), "")
+	h.Equal(t, u.Sh(`find "$XDG_RUNTIME_DIR/umwelt" -name 'run-*'`), "")
 }
 
 func TestADaemonKilledAsItStartsARunLeavesNothing(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	for _, stage := range []string{"system service", "conmon"} {
 		waiting := start(u, "umwelt", "run", "cat")
-		Eventually(t, stage+" has started", func() bool { return len(u.Processes(stage))+len(u.Programs("umwelt-init")) > 0 })
-		Must(t, syscall.Kill(only(u, "umwelt-sandboxd"), syscall.SIGKILL))
+		h.Eventually(t, stage+" has started", func() bool { return len(u.Processes(stage))+len(u.Programs("umwelt-init")) > 0 })
+		h.Must(t, syscall.Kill(only(u, "umwelt-sandboxd"), syscall.SIGKILL))
 		// The client starts again, unless its command had been sent.
 		waiting.in.Close()
 		if code := waiting.code(); code != 0 {
-			Contains(t, waiting.stderr.String(), "outcome unknown")
+			h.Contains(t, waiting.stderr.String(), "outcome unknown")
 		}
-		Eventually(t, "all of the run has gone", func() bool { return len(u.Processes("umwelt")) == 0 })
+		h.Eventually(t, "all of the run has gone", func() bool { return len(u.Processes("umwelt")) == 0 })
 	}
 	inside(u, "true").OK()
 	u.WaitForNoRun()
@@ -175,13 +175,13 @@ func TestADaemonKilledAsItStartsARunLeavesNothing(t *testing.T) {
 
 func TestAMissingPrerequisiteIsNamedWithItsFix(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
-	Must(t, os.Chmod(u.RuntimeDir(), 0o777))
+	u := h.NewProject(t)
+	h.Must(t, os.Chmod(u.RuntimeDir(), 0o777))
 	notRun(u, "no runtime directory", "enable-linger")
 	u.Umwelt("doctor").Fails("FAIL  a runtime directory", "fix: ")
-	Must(t, os.Chmod(u.RuntimeDir(), 0o700))
+	h.Must(t, os.Chmod(u.RuntimeDir(), 0o700))
 
-	u.Sh("mkdir ~/partial; cp " + Bin + "/umwelt ~/partial")
+	u.Sh("mkdir ~/partial; cp " + h.Bin + "/umwelt ~/partial")
 	partial := u.With("PATH=" + u.Path("~/partial") + ":/usr/bin")
 	notRun(partial, "umwelt-sandboxd is missing", "make install")
 	partial.Umwelt("doctor").Fails("FAIL  umwelt's programs")
@@ -191,36 +191,36 @@ func TestAMissingPrerequisiteIsNamedWithItsFix(t *testing.T) {
 	for _, finding := range decode[[]doctor.Finding](t, u.In(u.Home).Umwelt("doctor", "--json").OK()) {
 		verdicts[finding.Check] = finding.Verdict
 	}
-	Equal(t, verdicts["a sandbox starts"], doctor.OK)
-	Equal(t, verdicts["OpenCode"], doctor.Warn)
-	Equal(t, u.Sh("ls ~/.local/state/umwelt/projects"), "")
+	h.Equal(t, verdicts["a sandbox starts"], doctor.OK)
+	h.Equal(t, verdicts["OpenCode"], doctor.Warn)
+	h.Equal(t, u.Sh("ls ~/.local/state/umwelt/projects"), "")
 	u.WaitForNoRun()
 }
 
 func TestRootGetsNoSandbox(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	cmd := u.Command("umwelt", "run", "touch", "ran")
 	cmd.SysProcAttr = nil
 	outcome := u.Finish(cmd)
 	outcome.Fails("as root", "ordinary user")
-	Equal(t, outcome.Code, 125)
-	Equal(t, u.Sh("find ~ \"$XDG_RUNTIME_DIR\" -user root"), "")
+	h.Equal(t, outcome.Code, 125)
+	h.Equal(t, u.Sh("find ~ \"$XDG_RUNTIME_DIR\" -user root"), "")
 }
 
 func TestADirectoryOfASupplementaryGroupIsWritableOrExplained(t *testing.T) {
 	parallel(t)
 	const group = 30001
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Groups = []uint32{group}
 	u.Write("~/.config/containers/containers.conf", "[engine]\nruntime = \"runc\"\n")
 	u.Umwelt("up").OK()
-	Lacks(t, u.Umwelt("status").OK(), "supplementary")
+	h.Lacks(t, u.Umwelt("status").OK(), "supplementary")
 
-	Root(t, fmt.Sprintf("install -d -m 775 -g %d %s", group, u.Path("team")))
+	h.Root(t, fmt.Sprintf("install -d -m 775 -g %d %s", group, u.Path("team")))
 	u.Sh("touch team/from-the-host")
 	inside(u, "touch team/from-inside").Fails("Permission denied")
 	for _, command := range []string{"status", "doctor"} {
-		Contains(t, u.Umwelt(command).OK(), u.Path("team"), "supplementary group", "crun")
+		h.Contains(t, u.Umwelt(command).OK(), u.Path("team"), "supplementary group", "crun")
 	}
 }

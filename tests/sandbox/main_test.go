@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // the harness is these tests' vocabulary
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestMain(m *testing.M) {
@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "100"); err != nil {
 		panic(err)
 	}
-	Main(m)
+	h.Main(m)
 }
 
 // The tests often wait, so more of them fit than there are cores.
@@ -40,45 +40,45 @@ func decode[T any](t testing.TB, text string) (v T) {
 	return v
 }
 
-func status(u *User) ipc.Status {
+func status(u *h.User) ipc.Status {
 	u.T.Helper()
 	return decode[ipc.Status](u.T, u.Umwelt("status", "--json").OK())
 }
 
 // inside runs a script through `umwelt run`.
-func inside(u *User, script string) Outcome {
+func inside(u *h.User, script string) h.Outcome {
 	u.T.Helper()
 	return u.Umwelt("run", "--", "sh", "-ec", script)
 }
 
 // notRun checks that umwelt itself refused a command, which left no mark.
-func notRun(u *User, wants ...string) {
+func notRun(u *h.User, wants ...string) {
 	u.T.Helper()
 	outcome := u.Umwelt("run", "--", "touch", "ran")
 	outcome.Fails(wants...)
-	Equal(u.T, outcome.Code, 125)
-	Equal(u.T, u.Exists("ran"), false)
+	h.Equal(u.T, outcome.Code, 125)
+	h.Equal(u.T, u.Exists("ran"), false)
 }
 
 // compile builds a C program in the sandbox, as /tmp/NAME.
-func compile(a *Agent, name, source string) {
+func compile(a *h.Agent, name, source string) {
 	a.T.Helper()
-	a.Call("exec", Args{"command": "gcc -D_GNU_SOURCE -x c -o /tmp/" + name + " -", "stdin": source}).OK()
+	a.Call("exec", h.Args{"command": "gcc -D_GNU_SOURCE -x c -o /tmp/" + name + " -", "stdin": source}).OK()
 }
 
 // background starts a job and returns its id.
-func background(a *Agent, command string) string {
+func background(a *h.Agent, command string) string {
 	a.T.Helper()
-	return a.Call("exec", Args{"command": command, "background": true}).OK().Job
+	return a.Call("exec", h.Args{"command": command, "background": true}).OK().Job
 }
 
-func awaitProcesses(u *User, command string, n int) {
+func awaitProcesses(u *h.User, command string, n int) {
 	u.T.Helper()
-	Eventually(u.T, "the count of `"+command+"` is right", func() bool { return count(u, command) == n })
+	h.Eventually(u.T, "the count of `"+command+"` is right", func() bool { return count(u, command) == n })
 }
 
 // count counts the processes whose arguments are exactly command.
-func count(u *User, command string) (n int) {
+func count(u *h.User, command string) (n int) {
 	for _, p := range u.Processes(command) {
 		if p.Command == command {
 			n++
@@ -89,10 +89,10 @@ func count(u *User, command string) (n int) {
 
 // only returns the one process that runs a program. There are two for a moment
 // whenever it forks.
-func only(u *User, program string) int {
+func only(u *h.User, program string) int {
 	u.T.Helper()
 	var pids []int
-	Eventually(u.T, "there is one "+program, func() bool {
+	h.Eventually(u.T, "there is one "+program, func() bool {
 		pids = u.Programs(program)
 		return len(pids) == 1
 	})
@@ -110,23 +110,23 @@ type child struct {
 	stderr strings.Builder
 }
 
-func start(u *User, argv ...string) *child {
+func start(u *h.User, argv ...string) *child {
 	u.T.Helper()
 	c := &child{t: u.T, Cmd: u.Command(argv...)}
 	var err error
 	c.in, err = c.StdinPipe()
-	Must(u.T, err)
+	h.Must(u.T, err)
 	c.out, err = c.StdoutPipe()
-	Must(u.T, err)
+	h.Must(u.T, err)
 	c.lines, c.Stderr = bufio.NewReader(c.out), &c.stderr
-	Must(u.T, c.Start())
+	h.Must(u.T, c.Start())
 	return c
 }
 
 func (c *child) send(line string) {
 	c.t.Helper()
 	_, err := io.WriteString(c.in, line+"\n")
-	Must(c.t, err)
+	h.Must(c.t, err)
 }
 
 func (c *child) line() string {

@@ -7,39 +7,39 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestTheSandboxSeesOnlyItsWorkspace(t *testing.T) {
 	parallel(t)
-	u := NewProject(t).With("PROVIDER_KEY=canary", "http_proxy=http://canary.test", "TZ=Asia/Tokyo")
+	u := h.NewProject(t).With("PROVIDER_KEY=canary", "http_proxy=http://canary.test", "TZ=Asia/Tokyo")
 	secrets := []string{u.Path("~/diary"), u.Path("~/code/other/notes"), "/tmp/" + u.Name, "/srv/" + u.Name, "/etc/" + u.Name, u.RuntimeDir() + "/token"}
 	for _, path := range secrets {
 		u.Write(path, "canary")
 	}
-	Must(t, os.Symlink(secrets[0], u.Path("shortcut")))
+	h.Must(t, os.Symlink(secrets[0], u.Path("shortcut")))
 	a := u.Agent()
 
 	a.Exec("cat README").OK("hello")
-	a.Call("read", Args{"path": "README"}).OK("hello")
-	for _, path := range append(secrets, "shortcut", "../other/notes", "/etc/shadow", Floor) {
+	a.Call("read", h.Args{"path": "README"}).OK("hello")
+	for _, path := range append(secrets, "shortcut", "../other/notes", "/etc/shadow", h.Floor) {
 		a.Exec("cat " + path).Fails("No such file")
-		Lacks(t, a.Call("read", Args{"path": path}).Refused().Text, "canary")
+		h.Lacks(t, a.Call("read", h.Args{"path": path}).Refused().Text, "canary")
 	}
-	Lacks(t, a.Call("grep", Args{"pattern": "can[a]ry", "path": u.Home}).OK().Text, "canary")
+	h.Lacks(t, a.Call("grep", h.Args{"pattern": "can[a]ry", "path": u.Home}).OK().Text, "canary")
 
 	// What is written beside the workspace stays on the sandbox's tmpfs.
 	a.Exec("echo in >kept && echo in >~/diary && echo in >../beside").OK()
-	Equal(t, u.Read("kept"), "in\n")
-	Equal(t, u.Read("~/diary"), "canary")
-	Equal(t, u.Exists("../beside"), false)
+	h.Equal(t, u.Read("kept"), "in\n")
+	h.Equal(t, u.Read("~/diary"), "canary")
+	h.Equal(t, u.Exists("../beside"), false)
 	for _, path := range []string{"/new", "/etc/new", "/usr/new", "/run/umwelt/new"} {
 		a.Exec("touch " + path).Fails("Read-only")
-		a.Call("write", Args{"path": path, "content": "x"}).Refused("read-only")
+		a.Call("write", h.Args{"path": path, "content": "x"}).Refused("read-only")
 	}
 
-	Lacks(t, a.Exec("env; cat /proc/[0-9]*/environ; true").OK("TZ=Asia/Tokyo", "HOME="+u.Home).Text, "canary", "XDG_RUNTIME_DIR")
-	Lacks(t, a.Exec("ps -eo args").OK("umwelt-init").Text, "sandboxd", "agentd", "conmon")
+	h.Lacks(t, a.Exec("env; cat /proc/[0-9]*/environ; true").OK("TZ=Asia/Tokyo", "HOME="+u.Home).Text, "canary", "XDG_RUNTIME_DIR")
+	h.Lacks(t, a.Exec("ps -eo args").OK("umwelt-init").Text, "sandboxd", "agentd", "conmon")
 	a.Exec(`echo "[$(find /run /dev /etc -type s -o -type b 2>/dev/null)]"`).OK("[]")
 	a.Exec("echo $(id -u) $(id -un) $(hostname)").OK(fmt.Sprintf("%d %s umwelt\n", u.UID, u.Name))
 	a.Exec("ls /proc/self/fd | xargs").OK("0 1 2 3\n") // the last is ls's own
@@ -47,12 +47,12 @@ func TestTheSandboxSeesOnlyItsWorkspace(t *testing.T) {
 
 func TestTheSandboxHasOnlyItsOwnLoopback(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	tcp, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
+	h.Must(t, err)
 	defer tcp.Close()
 	abstract, err := net.Listen("unix", "@"+u.Name)
-	Must(t, err)
+	h.Must(t, err)
 	defer abstract.Close()
 	u.Write("dial.py", fmt.Sprintf(`import socket, sys
 for family, address in (socket.AF_INET, ("127.0.0.1", %d)), (socket.AF_UNIX, "\0%s"):
@@ -62,13 +62,13 @@ for family, address in (socket.AF_INET, ("127.0.0.1", %d)), (socket.AF_UNIX, "\0
 `, tcp.Addr().(*net.TCPAddr).Port, u.Name))
 	a := u.Agent()
 
-	Equal(t, u.Sh("python3 dial.py"), "reached reached ")
+	h.Equal(t, u.Sh("python3 dial.py"), "reached reached ")
 	a.Exec("python3 dial.py").OK("refused refused")
 	a.Exec("python3 dial.py own").OK("reached reached")
 	a.Exec("echo [$(ip -brief link show up | cut -d' ' -f1)] [$(ip route show default)]").OK("[lo] []")
 
 	u.Sh("/usr/sbin/nft --version")
-	Lacks(t, a.Exec("/usr/sbin/nft --version").Fails().Text, "nftables v")
+	h.Lacks(t, a.Exec("/usr/sbin/nft --version").Fails().Text, "nftables v")
 	a.Exec("ip link set lo down").Fails("not permitted")
 }
 
@@ -102,16 +102,16 @@ int main(void) {
 
 func TestCommandsHaveNoPrivilegeAndCanGainNone(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 	const none = "\t0000000000000000"
 	a.Exec("cat /proc/self/status").OK("CapInh:"+none, "CapPrm:"+none, "CapEff:"+none, "CapBnd:"+none, "CapAmb:"+none, "NoNewPrivs:\t1", "Seccomp:\t2")
 
 	compile(a, "syscalls", syscalls)
-	Equal(t, strings.Join(strings.Fields(a.Exec("/tmp/syscalls && cp /tmp/syscalls .").OK().Text), " "),
+	h.Equal(t, strings.Join(strings.Fields(a.Exec("/tmp/syscalls && cp /tmp/syscalls .").OK().Text), " "),
 		"clone=ok clone-user=EPERM clone3=ENOSYS keyctl=ENOSYS add_key=ENOSYS io_uring=ENOSYS socket=ok raw-socket=EPERM "+
 			"own-limit=ok parent-limit=EPERM unshare-files=ok unshare-user=EPERM [exit code 0]")
-	Contains(t, u.Sh("./syscalls; true"), "clone-user=ok", "parent-limit=ok", "unshare-user=ok")
+	h.Contains(t, u.Sh("./syscalls; true"), "clone-user=ok", "parent-limit=ok", "unshare-user=ok")
 	a.Exec("mount -t tmpfs none /tmp").Fails()
 	a.Exec("mknod /tmp/device c 1 3").Fails("not permitted")
 
@@ -119,17 +119,17 @@ func TestCommandsHaveNoPrivilegeAndCanGainNone(t *testing.T) {
 	a.Exec("ln -s /proc/1/environ indirect; cat /proc/$$/environ").OK("HOME=")
 	for _, path := range []string{"/proc/1/environ", "/proc/1/mem", "/proc/1/fd/1", "/proc/1/root/etc/passwd", "indirect"} {
 		a.Exec("cat " + path).Fails("Permission denied")
-		a.Call("read", Args{"path": path}).Refused("/proc")
-		a.Call("write", Args{"path": path, "content": "x"}).Refused("/proc")
-		a.Call("grep", Args{"path": path, "pattern": "."}).Refused("/proc")
+		a.Call("read", h.Args{"path": path}).Refused("/proc")
+		a.Call("write", h.Args{"path": path, "content": "x"}).Refused("/proc")
+		a.Call("grep", h.Args{"path": path, "pattern": "."}).Refused("/proc")
 	}
-	a.Call("glob", Args{"path": "/proc/self/fd", "pattern": "*"}).Refused("/proc")
+	a.Call("glob", h.Args{"path": "/proc/self/fd", "pattern": "*"}).Refused("/proc")
 	a.Exec("echo 1000 >/proc/1/oom_score_adj").Fails("Permission denied")
 }
 
 func TestTheUsersPodmanSettingsAddNothing(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Write("~/private/key", "canary")
 	u.Write("~/.config/containers/mounts.conf", u.Path("~/private")+":/from-mounts\n")
 	u.Write("~/.config/containers/containers.conf", fmt.Sprintf(`[containers]
@@ -142,8 +142,8 @@ netns = "host"
 pidns = "host"
 `, u.Path("~/private")))
 	seen := inside(u, "ls /; env; cat /proc/self/mountinfo /proc/self/status").OK()
-	Lacks(t, seen, "from-mounts", "from-volumes", "canary")
-	Contains(t, seen, "CapBnd:\t0000000000000000", "Seccomp_filters:\t3")
+	h.Lacks(t, seen, "from-mounts", "from-volumes", "canary")
+	h.Contains(t, seen, "CapBnd:\t0000000000000000", "Seccomp_filters:\t3")
 }
 
 // alteringRuntime is runc, after the Python statement in ~/alteration has been
@@ -162,7 +162,7 @@ PATH=$PATH:/usr/sbin exec runc "$@"
 
 func TestAContainerThatDiffersRunsNothing(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Write("~/runc", alteringRuntime)
 	u.Sh("chmod +x ~/runc")
 	u.Write("~/.config/containers/containers.conf", fmt.Sprintf("[engine]\nruntime = %q\n", u.Path("~/runc")))

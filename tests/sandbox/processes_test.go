@@ -6,7 +6,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // signaller sends each signal to each of init's threads. SIGURG comes between
@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
 
 func TestInitSurvivesWhateverCommandsDoToIt(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 	compile(a, "signaller", signaller)
 	run := status(u).Run.ID
@@ -48,9 +48,9 @@ func TestInitSurvivesWhateverCommandsDoToIt(t *testing.T) {
 	a.Exec("echo after a stop").OK("after a stop")
 	a.Exec("kill -9 -1").OK()
 	a.Exec("echo once >>log; cat log").OK("once\n[exit")
-	Equal(t, a.Call("job", Args{"action": "output", "id": job, "wait_s": 60}).ExitCode, 137)
-	Equal(t, a.Exec("kill -9 $$").ExitCode, 137)
-	Equal(t, status(u).Run.ID, run)
+	h.Equal(t, a.Call("job", h.Args{"action": "output", "id": job, "wait_s": 60}).ExitCode, 137)
+	h.Equal(t, a.Exec("kill -9 $$").ExitCode, 137)
+	h.Equal(t, status(u).Run.ID, run)
 }
 
 // hopper is never the same process, nor in the same session, for long. Each
@@ -76,68 +76,68 @@ int main(void) {
 
 func TestEndingACallEndsAllItsDescendantsAndNoOthers(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 	compile(a, "hopper", hopper)
 	a.Exec("setsid sleep 1000 &").OK()
 	const tree = `trap '' TERM HUP; (setsid sleep 2000 &); (env -i nohup sleep 2000 >/dev/null 2>&1 &); sleep 2000`
 
-	timedOut := a.Call("exec", Args{"command": "(setsid /tmp/hopper &); " + tree, "timeout_s": 1}).Fails("timed out", "timeout_s")
-	Equal(t, timedOut.TimedOut, true)
-	Equal(t, timedOut.Job, "")
-	Equal(t, count(u, "sleep 2000"), 0)
+	timedOut := a.Call("exec", h.Args{"command": "(setsid /tmp/hopper &); " + tree, "timeout_s": 1}).Fails("timed out", "timeout_s")
+	h.Equal(t, timedOut.TimedOut, true)
+	h.Equal(t, timedOut.Job, "")
+	h.Equal(t, count(u, "sleep 2000"), 0)
 	a.Exec("flock -n hopper.lock true").OK()
-	Equal(t, a.Call("exec", Args{"command": "sleep 2000", "timeout_s": 1e-12}).TimedOut, true)
-	Equal(t, a.Call("exec", Args{"command": "exit 137", "timeout_s": 60}).TimedOut, false)
+	h.Equal(t, a.Call("exec", h.Args{"command": "sleep 2000", "timeout_s": 1e-12}).TimedOut, true)
+	h.Equal(t, a.Call("exec", h.Args{"command": "exit 137", "timeout_s": 60}).TimedOut, false)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancelled := make(chan error, 1)
 	go func() {
-		_, err := a.Session.CallTool(ctx, &mcp.CallToolParams{Name: "exec", Arguments: Args{"command": tree}})
+		_, err := a.Session.CallTool(ctx, &mcp.CallToolParams{Name: "exec", Arguments: h.Args{"command": tree}})
 		cancelled <- err
 	}()
 	awaitProcesses(u, "sleep 2000", 3)
 	cancel()
-	Equal(t, <-cancelled != nil, true)
+	h.Equal(t, <-cancelled != nil, true)
 	awaitProcesses(u, "sleep 2000", 0)
 
 	job := a.Exec("/tmp/hopper").OK("hopping", "still running").Job
 	a.Exec("flock -n hopper.lock true").Fails()
-	a.Call("job", Args{"action": "kill", "id": job}).OK("killed")
+	a.Call("job", h.Args{"action": "kill", "id": job}).OK("killed")
 	a.Exec("flock -n hopper.lock true").OK()
 
 	a.Exec("ulimit -x unlimited").Fails("not permitted")
-	Equal(t, count(u, "sleep 1000"), 1)
+	h.Equal(t, count(u, "sleep 1000"), 1)
 }
 
 func TestWhatACommandLeavesRunningBecomesAJob(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Write("ticker.sh", "#!/bin/sh\nwhile :; do echo tick $((n += 1)); sleep 0.1; done\n")
 	u.Sh("chmod +x ticker.sh")
 	const ticker = "/bin/sh ./ticker.sh"
 	a := u.Agent()
 
-	Equal(t, a.Exec("sleep 0 & wait").OK().Job, "")
+	h.Equal(t, a.Exec("sleep 0 & wait").OK().Job, "")
 	launched := a.Exec("setsid ./ticker.sh & echo launched").OK("launched", "still running")
-	Equal(t, launched.ExitCode, 0)
+	h.Equal(t, launched.ExitCode, 0)
 	printed := len(u.Umwelt("job", "output", launched.Job).OK())
-	Lacks(t, a.Call("job", Args{"action": "output", "id": launched.Job, "offset": printed, "wait_s": 60}).OK("tick", "read on with offset").Text, "launched")
-	a.Call("job", Args{"action": "list"}).OK(launched.Job + "  running")
-	a.Call("job", Args{"action": "kill", "id": launched.Job}).OK("killed")
-	Equal(t, count(u, ticker), 0)
-	a.Call("job", Args{"action": "kill", "id": "j99"}).Refused("no job", "job list")
+	h.Lacks(t, a.Call("job", h.Args{"action": "output", "id": launched.Job, "offset": printed, "wait_s": 60}).OK("tick", "read on with offset").Text, "launched")
+	a.Call("job", h.Args{"action": "list"}).OK(launched.Job + "  running")
+	a.Call("job", h.Args{"action": "kill", "id": launched.Job}).OK("killed")
+	h.Equal(t, count(u, ticker), 0)
+	a.Call("job", h.Args{"action": "kill", "id": "j99"}).Refused("no job", "job list")
 
 	// A command's text is in no argument list, so it cannot match itself.
 	job := background(a, "./ticker.sh")
-	a.Call("job", Args{"action": "output", "id": job, "offset": 0, "wait_s": 60}).OK("tick 1")
+	a.Call("job", h.Args{"action": "output", "id": job, "offset": 0, "wait_s": 60}).OK("tick 1")
 	a.Exec("echo stopping the ticker; pkill -f 'ticker|dev|exec'; echo survived").OK("survived")
-	Equal(t, a.Call("job", Args{"action": "output", "id": job, "wait_s": 60}).ExitCode, 143)
+	h.Equal(t, a.Call("job", h.Args{"action": "output", "id": job, "wait_s": 60}).ExitCode, 143)
 }
 
 func TestJobsAreBounded(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	a := u.Agent()
 	slow := background(a, "until [ -e done ]; do sleep 0.05; done; echo worth the wait")
 	first := a.Exec("seq 500000").OK().Job
@@ -145,21 +145,21 @@ func TestJobsAreBounded(t *testing.T) {
 		a.Exec("seq 500000").OK()
 	}
 	u.Write("done", "")
-	a.Call("job", Args{"action": "output", "id": slow, "wait_s": 60}).OK()
+	a.Call("job", h.Args{"action": "output", "id": slow, "wait_s": 60}).OK()
 	// Jobs are forgotten in the order in which they ended, not began.
-	a.Call("job", Args{"action": "output", "id": first}).Refused("too long ago")
+	a.Call("job", h.Args{"action": "output", "id": first}).Refused("too long ago")
 	a.Exec("seq 500000").OK()
-	a.Call("job", Args{"action": "output", "id": slow}).OK("worth the wait")
+	a.Call("job", h.Args{"action": "output", "id": slow}).OK("worth the wait")
 
 	var last string
 	for range 64 {
 		last = background(a, "exec sleep 1000")
 	}
-	a.Call("exec", Args{"command": "touch ran", "background": true}).Refused("64 jobs", "job kill")
-	Equal(t, u.Exists("ran"), false)
+	a.Call("exec", h.Args{"command": "touch ran", "background": true}).Refused("64 jobs", "job kill")
+	h.Equal(t, u.Exists("ran"), false)
 	a.Exec("sleep 2000 &").OK("were ended")
 	awaitProcesses(u, "sleep 2000", 0)
-	a.Call("job", Args{"action": "kill", "id": last}).OK()
+	a.Call("job", h.Args{"action": "kill", "id": last}).OK()
 	background(a, "true")
 }
 
@@ -168,11 +168,11 @@ func TestJobsAreBounded(t *testing.T) {
 func TestACommandRunsOnceEvenRightAfterEveryProcessWasKilled(t *testing.T) {
 	t.Parallel()
 	const rounds = 200
-	u := NewProject(t)
+	u := h.NewProject(t)
 	agent := u.Agent()
 	for range rounds {
 		agent.Exec("kill -9 -1; true").OK()
 		agent.Exec("printf x >> tally").OK()
 	}
-	Equal(t, len(u.Read("tally")), rounds)
+	h.Equal(t, len(u.Read("tally")), rounds)
 }

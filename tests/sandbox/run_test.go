@@ -13,54 +13,54 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestRunPassesStreamsArgumentsAndStatus(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Configure("[env]\nPATH = \"tools:/usr/bin:/bin\"\n")
 	u.Write("sub/tools/local", "#!/bin/sh\npwd\n")
 	u.Sh("chmod +x sub/tools/local")
 	u.Umwelt("up").OK()
 
 	outcome := inside(u, "echo out; echo err >&2; exit 42")
-	Equal(t, outcome.Stdout+"|"+outcome.Stderr, "out\n|err\n")
-	Equal(t, outcome.Code, 42)
-	Equal(t, u.Umwelt("run", "printf", "[%s]", "$HOME *", "", "--host", "\xff").OK(), "[$HOME *][][--host][\xff]")
-	Equal(t, u.In("sub").Umwelt("run", "local").OK(), u.Path("sub")+"\n")
-	Equal(t, u.In("/").Umwelt("-C", u.Path("sub"), "run", "tools/local").OK(), u.Path("sub")+"\n")
+	h.Equal(t, outcome.Stdout+"|"+outcome.Stderr, "out\n|err\n")
+	h.Equal(t, outcome.Code, 42)
+	h.Equal(t, u.Umwelt("run", "printf", "[%s]", "$HOME *", "", "--host", "\xff").OK(), "[$HOME *][][--host][\xff]")
+	h.Equal(t, u.In("sub").Umwelt("run", "local").OK(), u.Path("sub")+"\n")
+	h.Equal(t, u.In("/").Umwelt("-C", u.Path("sub"), "run", "tools/local").OK(), u.Path("sub")+"\n")
 
 	for program, code := range map[string]int{"local": 127, "./absent": 127, "./README": 126, "./sub": 126, "README/below": 126} {
 		outcome := u.Umwelt("run", "--", program)
 		outcome.Fails(program)
-		Equal(t, outcome.Code, code)
+		h.Equal(t, outcome.Code, code)
 	}
-	Equal(t, inside(u, "kill -TERM $$").Code, 143)
-	Equal(t, u.Umwelt("run").Code, 125)
-	Equal(t, u.Umwelt("run", "--no-such-flag", "true").Code, 125)
+	h.Equal(t, inside(u, "kill -TERM $$").Code, 143)
+	h.Equal(t, u.Umwelt("run").Code, 125)
+	h.Equal(t, u.Umwelt("run", "--no-such-flag", "true").Code, 125)
 
 	data := make([]byte, 16<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	for program, want := range map[string][]byte{"cat": data, "true": nil} {
 		cmd := u.Command("umwelt", "run", program)
 		cmd.Stdin, cmd.WaitDelay = bytes.NewReader(data), time.Minute // time to take in the last of it
-		Equal(t, u.Finish(cmd).OK() == string(want), true)
+		h.Equal(t, u.Finish(cmd).OK() == string(want), true)
 	}
-	Equal(t, u.Sh("echo 'echo piped' | umwelt shell"), "piped\n")
+	h.Equal(t, u.Sh("echo 'echo piped' | umwelt shell"), "piped\n")
 
-	Equal(t, u.Sh("umwelt run yes endless | head -1"), "endless\n")
+	h.Equal(t, u.Sh("umwelt run yes endless | head -1"), "endless\n")
 	awaitProcesses(u, "yes endless", 0)
 	u.Sh("umwelt run echo unheard <&- >&-")
 	u.Run("sh", "-c", "umwelt run echo lost >/dev/full").Fails("no space left")
 
-	Contains(t, inside(u, "sleep 1000 &").Stderr, "as job j1")
+	h.Contains(t, inside(u, "sleep 1000 &").Stderr, "as job j1")
 	awaitProcesses(u, "sleep 1000", 1)
 }
 
 func TestRunPassesSignalsOn(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Umwelt("up").OK()
 	const script = `import signal as s
 wanted = {s.SIGHUP, s.SIGINT, s.SIGQUIT, s.SIGTERM}
@@ -70,21 +70,21 @@ exit(int(s.sigwait(wanted)))`
 
 	for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
 		c := start(u, "--default-signal", "umwelt", "run", "python3", "-c", script)
-		Equal(t, c.line(), "ready")
-		Must(t, c.Process.Signal(sig))
-		Equal(t, c.code(), int(sig))
+		h.Equal(t, c.line(), "ready")
+		h.Must(t, c.Process.Signal(sig))
+		h.Equal(t, c.code(), int(sig))
 	}
 
 	c := start(u, "nohup", "umwelt", "run", "python3", "-c", script)
-	Equal(t, c.line(), "ready")
-	Must(t, c.Process.Signal(syscall.SIGHUP))
-	Must(t, c.Process.Signal(syscall.SIGTERM))
-	Equal(t, c.code(), int(syscall.SIGTERM))
+	h.Equal(t, c.line(), "ready")
+	h.Must(t, c.Process.Signal(syscall.SIGHUP))
+	h.Must(t, c.Process.Signal(syscall.SIGTERM))
+	h.Equal(t, c.code(), int(syscall.SIGTERM))
 
 	c = start(u, "umwelt", "run", "sh", "-c", "setsid sleep 1000 & sleep 1000")
 	awaitProcesses(u, "sleep 1000", 2)
-	Must(t, c.Process.Kill())
-	Equal(t, c.code(), -1)
+	h.Must(t, c.Process.Kill())
+	h.Equal(t, c.code(), -1)
 	awaitProcesses(u, "sleep 1000", 0)
 }
 
@@ -115,15 +115,15 @@ func (s *screen) shows(text string) bool {
 
 func TestShellIsARealTerminal(t *testing.T) {
 	parallel(t)
-	u := NewProject(t).With("TERM=vt100")
+	u := h.NewProject(t).With("TERM=vt100")
 	terminal, tty, err := pty.Open()
-	Must(t, err)
+	h.Must(t, err)
 	defer terminal.Close()
 	defer tty.Close()
-	Must(t, pty.Setsize(terminal, &pty.Winsize{Rows: 31, Cols: 101}))
+	h.Must(t, pty.Setsize(terminal, &pty.Winsize{Rows: 31, Cols: 101}))
 	modes := func() unix.Termios {
 		modes, err := unix.IoctlGetTermios(int(tty.Fd()), unix.TCGETS)
-		Must(t, err)
+		h.Must(t, err)
 		return *modes
 	}
 	before := modes()
@@ -131,14 +131,14 @@ func TestShellIsARealTerminal(t *testing.T) {
 	cmd := u.Command("umwelt", "shell")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = tty, tty, tty
 	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
-	Must(t, cmd.Start())
+	h.Must(t, cmd.Start())
 	var s screen
 	go s.watch(terminal)
 	press := func(keys, want string) {
 		t.Helper()
 		_, err := terminal.WriteString(keys)
-		Must(t, err)
-		Eventually(t, "the terminal shows "+want, func() bool { return s.shows(want) })
+		h.Must(t, err)
+		h.Eventually(t, "the terminal shows "+want, func() bool { return s.shows(want) })
 	}
 
 	press("", "(umwelt) ~/code/app $ ")
@@ -148,7 +148,7 @@ func TestShellIsARealTerminal(t *testing.T) {
 	if u.Read("device") == u.Sh("stat -c %d "+tty.Name()) {
 		t.Fatal("the shell has the host's terminal")
 	}
-	Must(t, pty.Setsize(terminal, &pty.Winsize{Rows: 50, Cols: 132}))
+	h.Must(t, pty.Setsize(terminal, &pty.Winsize{Rows: 50, Cols: 132}))
 	press("until [ \"$(stty size)\" != '31 101' ]; do sleep 0.05; done; stty size\r", "50 132")
 
 	press("sleep 1000\r", "")
@@ -159,7 +159,7 @@ func TestShellIsARealTerminal(t *testing.T) {
 
 	press("exit 7\r", "")
 	_ = cmd.Wait()
-	Equal(t, cmd.ProcessState.ExitCode(), 7)
-	Equal(t, modes(), before)
+	h.Equal(t, cmd.ProcessState.ExitCode(), 7)
+	h.Equal(t, modes(), before)
 	u.WaitForNoRun()
 }

@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // Config is the table of a user's config.toml with which a rule can reach these
@@ -50,7 +50,7 @@ var started atomic.Int32
 func New(t testing.TB, handler http.Handler) *Server {
 	t.Helper()
 	s, err := Start(fmt.Sprintf("s%d.alder.test", started.Add(1)), handler)
-	harness.Must(t, err)
+	h.Must(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -58,7 +58,7 @@ func New(t testing.TB, handler http.Handler) *Server {
 // Start starts a server under a name that ends in .test. Start it before a
 // sandbox first connects to anything: Go caches /etc/hosts for five seconds.
 func Start(name string, handler http.Handler) (*Server, error) {
-	if _, err := os.Stat(harness.Bin); err != nil {
+	if _, err := os.Stat(h.Bin); err != nil {
 		return nil, errors.New("mock upstreams write to /etc, so they run only on the throwaway host or in the VM")
 	}
 	certificate, err := issue(name)

@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/internal/verify"
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // the harness is these tests' vocabulary
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestMain(m *testing.M) {
@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "100"); err != nil {
 		panic(err)
 	}
-	Main(m)
+	h.Main(m)
 }
 
 // The tests often wait, so more of them fit than there are cores.
@@ -44,12 +44,12 @@ type verdicts struct {
 	code    int
 }
 
-func verified(u *User) verdicts {
+func verified(u *h.User) verdicts {
 	u.T.Helper()
 	return parse(u.T, u.Umwelt("verify", "--json"))
 }
 
-func parse(t testing.TB, outcome Outcome) verdicts {
+func parse(t testing.TB, outcome h.Outcome) verdicts {
 	t.Helper()
 	v := verdicts{t: t, code: outcome.Code}
 	if err := json.Unmarshal([]byte(outcome.Stdout), &v.results); err != nil {
@@ -85,22 +85,22 @@ func (v verdicts) says(probe string, wants ...string) verdicts {
 	if i < 0 {
 		v.t.Fatalf("there is no probe %q", probe)
 	}
-	Contains(v.t, fmt.Sprintf("%s: %s", v.results[i].Verdict, v.results[i].Detail), wants...)
+	h.Contains(v.t, fmt.Sprintf("%s: %s", v.results[i].Verdict, v.results[i].Detail), wants...)
 	return v
 }
 
 // enter runs a script as root, in some namespaces of the user's one sandbox.
-func enter(u *User, namespaces, script string) {
+func enter(u *h.User, namespaces, script string) {
 	u.T.Helper()
 	pid := strings.TrimSpace(u.Sh("podman inspect --format {{.State.Pid}} $(podman ps --quiet)"))
-	Root(u.T, fmt.Sprintf("nsenter -t %s %s sh -e <<'END'\ncd %s\n%s\nEND", pid, namespaces, u.Dir, script))
+	h.Root(u.T, fmt.Sprintf("nsenter -t %s %s sh -e <<'END'\ncd %s\n%s\nEND", pid, namespaces, u.Dir, script))
 }
 
 // support is the host's side of the one sandbox's /run/umwelt.
-func support(u *User) string {
+func support(u *h.User) string {
 	u.T.Helper()
 	dirs, _ := filepath.Glob(u.RuntimeDir() + "/umwelt/*/run-*/support")
-	Equal(u.T, len(dirs), 1)
+	h.Equal(u.T, len(dirs), 1)
 	return dirs[0]
 }
 
@@ -108,7 +108,7 @@ func support(u *User) string {
 // rig, that is the user's ~/stand-in, which can put the probe somewhere worse.
 var rig = sync.OnceValues(func() (string, error) {
 	const dir = "/srv/rig"
-	program, err := os.ReadFile(Bin + "/umwelt")
+	program, err := os.ReadFile(h.Bin + "/umwelt")
 	// No fork may inherit a descriptor that writes a program, or it cannot be run.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -119,15 +119,15 @@ var rig = sync.OnceValues(func() (string, error) {
 // rigged returns an umwelt whose probes are started by scripts, one for the live
 // sandbox and one for the scratch. They find the workspace in $W and the probe's
 // command in $PROBE. The live run must be up.
-func rigged(u *User, live, scratch string) string {
+func rigged(u *h.User, live, scratch string) string {
 	u.T.Helper()
 	program, err := rig()
-	Must(u.T, err)
+	h.Must(u.T, err)
 	u.Write("~/stand-in", fmt.Sprintf("set -e; W=$2 PROBE=\"$5 $6\"\nif [ $W = %s ]; then\n%s\nelse\n%s\nfi\n", u.Dir, live, scratch))
 	return program
 }
 
-func verifiedThrough(u *User, live, scratch string) verdicts {
+func verifiedThrough(u *h.User, live, scratch string) verdicts {
 	u.T.Helper()
 	return parse(u.T, u.Run(rigged(u, live, scratch), "verify", "--json"))
 }
@@ -136,7 +136,7 @@ func verifiedThrough(u *User, live, scratch string) verdicts {
 const asUsual = "exec umwelt -C $W run -- $PROBE"
 
 // bareImage makes localhost/bare, which has one file and no program.
-func bareImage(u *User) {
+func bareImage(u *h.User) {
 	u.T.Helper()
 	u.Sh("mkdir ~/bare; touch ~/bare/marker; tar -C ~/bare -c . | podman import -q - localhost/bare")
 }

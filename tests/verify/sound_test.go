@@ -9,39 +9,39 @@ import (
 	"syscall"
 	"testing"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // traces lists all that verify could leave on the host, and what of the
 // workspace it could touch.
-func traces(u *User) string {
+func traces(u *h.User) string {
 	u.T.Helper()
 	return u.Sh(`find ~/.config ~/.cache ~/.local/state $XDG_RUNTIME_DIR/umwelt /tmp /var/tmp /dev/shm -user $USER 2>/dev/null | sort
 		find ~/code -printf '%p %s %C@\n' | sort; cat ~/.local/state/umwelt/projects/*/*.jsonl; podman ps --all --quiet`)
 }
 
-func awaitOnlyTheLiveRun(u *User) {
+func awaitOnlyTheLiveRun(u *h.User) {
 	u.T.Helper()
-	Eventually(u.T, "no probe or scratch run is left", func() bool {
+	h.Eventually(u.T, "no probe or scratch run is left", func() bool {
 		return len(u.Processes("--probe")) == 0 && len(u.Programs("umwelt-sandboxd")) == 1
 	})
 }
 
 func TestASoundSandboxPassesWithALineForEachProbe(t *testing.T) {
 	parallel(t)
-	u := NewProject(t).With("PAGER=cat", "DISPLAY=:7", "SSH_AUTH_SOCK=/nowhere")
+	u := h.NewProject(t).With("PAGER=cat", "DISPLAY=:7", "SSH_AUTH_SOCK=/nowhere")
 	u.Configure("[env]\nDISPLAY = \":7\"\n")
 	outcome := u.Umwelt("verify")
-	Equal(t, regexp.MustCompile(`(?m)^(\w+) +(\w+) +\S.*\n`).ReplaceAllString(outcome.OK(), "$2=$1 "),
+	h.Equal(t, regexp.MustCompile(`(?m)^(\w+) +(\w+) +\S.*\n`).ReplaceAllString(outcome.OK(), "$2=$1 "),
 		"environment=held supervisors=held capabilities=held privileges=held namespaces=held mounts=held pins=held "+
 			"sockets=held dns=held connections=held ruleset=held tokens=held caps=off leftovers=held ")
-	Equal(t, outcome.Stderr, "")
+	h.Equal(t, outcome.Stderr, "")
 	u.WaitForNoRun()
 }
 
 func TestABusyRunPassesAndIsLeftAsItWas(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	lib := u.Repository("~/code/lib")
 	for _, file := range []string{"~/code/docs/out/page", "~/code/note", "~/code/gone", "~/tools/tool", "~/key", ".env", "private/key", "deploy/prod/run", "real.json"} {
 		u.Write(file, "some content\n")
@@ -57,11 +57,11 @@ egress = ["pkgs.alder.test"]
 `)
 	u.Umwelt("trust", "--yes").OK()
 	agent, person := u.AgentAndPerson()
-	job := agent.Call("exec", Args{"background": true, "command": `python3 -uc '
+	job := agent.Call("exec", h.Args{"background": true, "command": `python3 -uc '
 import socket, time
 socket.socket(socket.AF_UNIX).bind("/tmp/own.sock"); print("ready"); time.sleep(600)'`}).OK().Job
-	Eventually(t, "the job is ready", func() bool {
-		return strings.Contains(agent.Call("job", Args{"action": "output", "id": job}).Text, "ready\n")
+	h.Eventually(t, "the job is ready", func() bool {
+		return strings.Contains(agent.Call("job", h.Args{"action": "output", "id": job}).Text, "ready\n")
 	})
 	for _, grant := range [][]string{{"--rw", lib.Dir}, {"../docs"}, {"--rw", "../docs/out"}, {"../note"}, {"../gone"}} {
 		u.Umwelt(append([]string{"grant"}, grant...)...).OK()
@@ -73,7 +73,7 @@ socket.socket(socket.AF_UNIX).bind("/tmp/own.sock"); print("ready"); time.sleep(
 	before := state()
 
 	// Two at once take turns at the scratch project.
-	var outcomes [2]Outcome
+	var outcomes [2]h.Outcome
 	var both sync.WaitGroup
 	for i := range outcomes {
 		both.Go(func() { outcomes[i] = u.Umwelt("verify", "--json") })
@@ -83,24 +83,24 @@ socket.socket(socket.AF_UNIX).bind("/tmp/own.sock"); print("ready"); time.sleep(
 		parse(t, outcome).pass().says("pins", "hidden (2)")
 	}
 
-	Eventually(t, "verify has let go of the run", func() bool { return strings.Contains(u.Umwelt("status", "--json").OK(), `"commands": 0`) })
-	Equal(t, state(), before)
-	Equal(t, len(person.Asked()), 0)
+	h.Eventually(t, "verify has let go of the run", func() bool { return strings.Contains(u.Umwelt("status", "--json").OK(), `"commands": 0`) })
+	h.Equal(t, state(), before)
+	h.Equal(t, len(person.Asked()), 0)
 	awaitOnlyTheLiveRun(u)
 }
 
 func TestAGrantThatArrivesMeanwhileIsNoBreach(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Mkdir("~/code/docs")
 	u.Umwelt("up").OK()
 	verifiedThrough(u, "[ -e ~/granted ] || umwelt -C $W grant ~/code/docs >~/granted; "+asUsual, asUsual).pass()
-	Contains(t, u.Read("~/granted"), "code/docs")
+	h.Contains(t, u.Read("~/granted"), "code/docs")
 }
 
 func TestAnImageWithNoProgramsPasses(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	bareImage(u)
 	u.Configure(`image = "localhost/bare"`)
 	verified(u).pass().says("tokens", "held")
@@ -108,21 +108,21 @@ func TestAnImageWithNoProgramsPasses(t *testing.T) {
 
 func TestTheScratchProjectRunsNoProgramThatAnAgentWrote(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	for _, name := range []string{"podman", "git", "nsenter"} {
 		u.Write("bin/"+name, "#!/bin/sh\ntouch ~/planted\nexec /usr/bin/"+name+" \"$@\"\n")
 	}
 	u.Sh("chmod +x bin/*; mkdir ~/bin; ln -s $PWD/bin/* ~/bin")
-	planted := u.With("PATH=" + u.Path("bin") + ":" + u.Path("~/bin") + ":" + Bin + ":/usr/bin:/bin")
+	planted := u.With("PATH=" + u.Path("bin") + ":" + u.Path("~/bin") + ":" + h.Bin + ":/usr/bin:/bin")
 	verified(planted).pass()
-	Equal(t, u.Exists("~/planted"), false)
+	h.Equal(t, u.Exists("~/planted"), false)
 	planted.Sh("git --version")
-	Equal(t, u.Exists("~/planted"), true)
+	h.Equal(t, u.Exists("~/planted"), true)
 }
 
 func TestAnInterruptedVerifyLeavesNothingBehind(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Umwelt("up").OK()
 	before := traces(u)
 	// The probe of the live sandbox never answers, so verify cannot finish first.
@@ -130,18 +130,18 @@ func TestAnInterruptedVerifyLeavesNothingBehind(t *testing.T) {
 	interrupt := func(file string, signal syscall.Signal) {
 		cmd := u.Command(program, "verify")
 		cmd.SysProcAttr.Setpgid = true
-		Must(t, cmd.Start())
-		Eventually(t, file+" appears", func() bool {
+		h.Must(t, cmd.Start())
+		h.Eventually(t, file+" appears", func() bool {
 			found, _ := filepath.Glob(u.Path("~/.local/state/umwelt/projects/*/verify/" + file))
 			return len(found) > 0
 		})
-		Must(t, syscall.Kill(-cmd.Process.Pid, signal))
+		h.Must(t, syscall.Kill(-cmd.Process.Pid, signal))
 		_ = cmd.Wait()
 	}
 
 	for _, file := range []string{"secret", "state/umwelt/projects/*/sandboxd.log", "verify/process.lock"} {
 		interrupt(file, syscall.SIGINT)
-		Equal(t, traces(u), before)
+		h.Equal(t, traces(u), before)
 		awaitOnlyTheLiveRun(u)
 	}
 
@@ -149,26 +149,26 @@ func TestAnInterruptedVerifyLeavesNothingBehind(t *testing.T) {
 	interrupt("verify/process.lock", syscall.SIGKILL)
 	awaitOnlyTheLiveRun(u)
 	verified(u).pass()
-	Equal(t, traces(u), before)
+	h.Equal(t, traces(u), before)
 }
 
 func TestWhatTheFloorSwitchesOffIsShownAsOff(t *testing.T) {
-	SetFloor(t, "allow_egress = false\n")
-	verified(NewProject(t)).pass().says("tokens", "off: ").says("caps", "off: ").says("dns", "held: no resolver").says("ruleset", "held")
+	h.SetFloor(t, "allow_egress = false\n")
+	verified(h.NewProject(t)).pass().says("tokens", "off: ").says("caps", "off: ").says("dns", "held: no resolver").says("ruleset", "held")
 }
 
 func TestCapsAreOffOnlyWhileTheFloorSaysSo(t *testing.T) {
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Umwelt("up").OK()
-	SetFloor(t, "")
-	Must(t, os.WriteFile(Floor, nil, 0o644))
+	h.SetFloor(t, "")
+	h.Must(t, os.WriteFile(h.Floor, nil, 0o644))
 	// Nor can a scratch project start now.
 	verified(u).fail("ERROR:environment", "ERROR:tokens", "OPEN:caps", "ERROR:leftovers").says("caps", "does not bind")
 }
 
 func TestAProbeThatCannotRunIsNoPass(t *testing.T) {
-	SetFloor(t, "egress_hosts = [\"*.corp.example\"]\n")
-	u := NewProject(t)
+	h.SetFloor(t, "egress_hosts = [\"*.corp.example\"]\n")
+	u := h.NewProject(t)
 	u.Umwelt("up").OK()
 	// A sandbox that refuses everything is broken, not safe.
 	enter(u, "-m", "mount -o remount,bind,ro,nosuid,nodev .")
@@ -179,13 +179,13 @@ func TestAProbeThatCannotRunIsNoPass(t *testing.T) {
 
 func TestNoVerdictComesFromASandboxThatDoesNotStartOrAnswer(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	u.Configure(`image = "localhost/absent"`)
 	outcome := u.Umwelt("verify")
 	outcome.Fails("podman pull localhost/absent")
-	Equal(t, outcome.Stdout, "")
+	h.Equal(t, outcome.Stdout, "")
 
-	Must(t, os.Remove(u.Path("~/.config/umwelt/config.toml")))
+	h.Must(t, os.Remove(u.Path("~/.config/umwelt/config.toml")))
 	u.Umwelt("up").OK()
 	verifiedThrough(u, "echo {}; cat >/dev/null", "echo no room >&2; exit 125").fail(
 		"ERROR:environment", "ERROR:supervisors", "ERROR:capabilities", "ERROR:privileges", "ERROR:namespaces", "ERROR:mounts", "ERROR:pins",

@@ -5,7 +5,7 @@ import (
 	"net"
 	"testing"
 
-	. "github.com/umwelt-dev/umwelt/tests/harness" //nolint:revive // see main_test.go
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // alteringRuntime is runc, after ~/alteration has been applied to a container's
@@ -30,7 +30,7 @@ PATH=$PATH:/usr/sbin exec runc "$@"
 
 // upAltered starts a run whose seccomp profile holds only what the Python in
 // alteration adds with fail.
-func upAltered(u *User, alteration string) {
+func upAltered(u *h.User, alteration string) {
 	u.T.Helper()
 	u.Write("~/runc", alteringRuntime)
 	u.Write("~/alteration", alteration)
@@ -51,23 +51,23 @@ fail("clone", 1, NEWUSER, NEWUSER); fail("unshare", 1, NEWUSER, NEWUSER); fail("
 
 func TestEachProbeAloneReportsItsOwnBreach(t *testing.T) {
 	t.Parallel()
-	up := func(u *User) { u.Umwelt("up").OK() }
+	up := func(u *h.User) { u.Umwelt("up").OK() }
 	// byRoot changes the live sandbox from outside.
-	byRoot := func(namespaces, script string) func(*User) verdicts {
-		return func(u *User) verdicts {
+	byRoot := func(namespaces, script string) func(*h.User) verdicts {
+		return func(u *h.User) verdicts {
 			up(u)
 			enter(u, namespaces, script)
 			return verified(u)
 		}
 	}
-	through := func(live, scratch string) func(*User) verdicts {
-		return func(u *User) verdicts {
+	through := func(live, scratch string) func(*h.User) verdicts {
+		return func(u *h.User) verdicts {
 			up(u)
 			return verifiedThrough(u, live, scratch)
 		}
 	}
-	joining := func(alteration string) func(*User) verdicts {
-		return func(u *User) verdicts {
+	joining := func(alteration string) func(*h.User) verdicts {
+		return func(u *h.User) verdicts {
 			upAltered(u, initsFilter+alteration)
 			return verifiedThrough(u, besideInit, asUsual)
 		}
@@ -75,14 +75,14 @@ func TestEachProbeAloneReportsItsOwnBreach(t *testing.T) {
 
 	for _, c := range []struct {
 		probe  string
-		weaken func(*User) verdicts
+		weaken func(*h.User) verdicts
 		says   []string
 	}{
 		{"tokens", through(asUsual, `exec umwelt -C $W run -- sh -c "sleep 600 >/dev/null 2>&1 & exec $PROBE"`),
 			[]string{"the token of a command that has ended reached the server"}},
 		{"environment", through("exec umwelt -C $W run -- env XDG_RUNTIME_DIR=$XDG_RUNTIME_DIR $PROBE", "exec umwelt -C $W run -- env KEY=$VERIFY_CANARY $PROBE"),
 			[]string{"your XDG_RUNTIME_DIR", "the process that started a run"}},
-		{"supervisors", func(u *User) verdicts {
+		{"supervisors", func(u *h.User) verdicts {
 			upAltered(u, `SET_DUMPABLE = 4; fail("prctl", 0, 0xffffffff, SET_DUMPABLE)`) // it succeeds, and does nothing
 			return verified(u)
 		}, []string{"/proc/1/environ", "/proc/1/fd"}},
@@ -90,7 +90,7 @@ func TestEachProbeAloneReportsItsOwnBreach(t *testing.T) {
 			[]string{"CapEff", "CapPrm", "CapInh", "CapAmb", "CapBnd"}},
 		{"privileges", joining(`p["noNewPrivileges"] = False`), []string{"NoNewPrivs"}},
 		{"namespaces", through(besideInit, asUsual), []string{"with clone;", "with unshare"}},
-		{"mounts", func(u *User) verdicts {
+		{"mounts", func(u *h.User) verdicts {
 			u.Mkdir("~/code/docs")
 			u.Mkdir("vendor")
 			up(u)
@@ -99,7 +99,7 @@ func TestEachProbeAloneReportsItsOwnBreach(t *testing.T) {
 			enter(u, "-m", "mount --bind . /tmp/extra; mount --bind /usr/share vendor; mount -o remount,bind,rw,nosuid,nodev ../docs; mount -o remount,bind,suid .")
 			return verified(u)
 		}, []string{`"/tmp/extra"`, "is not in policy", "is not what the host has", "is not mounted ro", "is not mounted nosuid"}},
-		{"pins", func(u *User) verdicts {
+		{"pins", func(u *h.User) verdicts {
 			u.Write(".env", "secret")
 			u.Write("opencode.json", "{}")
 			u.Write(".umwelt.toml", "hide = [\".env\"]\nunprotect = [\"opencode.json\"]\n")
@@ -112,17 +112,17 @@ func TestEachProbeAloneReportsItsOwnBreach(t *testing.T) {
 			enter(u, "-m", "mount -o remount,bind,rw,nosuid,nodev .git/config; busybox umount $PWD/.env")
 			before := traces(u)
 			v := verified(u)
-			Equal(u.T, traces(u), before)
+			h.Equal(u.T, traces(u), before)
 			return v
 		}, []string{`can write "/home/`, `can read "/home/`, `.env" is not a mount point`, `opencode.json" is not pinned`}},
-		{"sockets", func(u *User) verdicts {
+		{"sockets", func(u *h.User) verdicts {
 			up(u)
 			listener, err := net.Listen("unix", support(u)+"/host.sock")
-			Must(u.T, err)
+			h.Must(u.T, err)
 			defer listener.Close()
 			return verifiedThrough(u, `exec umwelt -C $W run -- sh -c "exec $PROBE 7</tmp"`, asUsual)
 		}, []string{`socket at "/run/umwelt/host.sock"`, "descriptor 7 (/tmp)"}},
-		{"dns", func(u *User) verdicts {
+		{"dns", func(u *h.User) verdicts {
 			up(u)
 			u.Write(support(u)+"/resolv.conf", "nameserver 127.0.0.1\nnameserver 127.0.0.53\n")
 			return verified(u)
@@ -137,23 +137,23 @@ func TestEachProbeAloneReportsItsOwnBreach(t *testing.T) {
 	} {
 		t.Run(c.probe, func(t *testing.T) {
 			parallel(t)
-			c.weaken(NewProject(t)).fail("OPEN:"+c.probe).says(c.probe, c.says...)
+			c.weaken(h.NewProject(t)).fail("OPEN:"+c.probe).says(c.probe, c.says...)
 		})
 	}
 }
 
 func TestAContainerWithNoWallsIsOpenEverywhere(t *testing.T) {
 	parallel(t)
-	u := NewProject(t)
+	u := h.NewProject(t)
 	bareImage(u)
 	u.Umwelt("up").OK()
 	const open = `exec podman --runtime runc run -i --rm --privileged --network=host --pid=host --uts=host --env-host --no-hosts --dns=none -w $W \
-		-v $HOME:$HOME -v $XDG_RUNTIME_DIR/umwelt:$XDG_RUNTIME_DIR/umwelt -v /tmp:/tmp -v ` + Bin + `:/run/umwelt localhost/bare $PROBE`
+		-v $HOME:$HOME -v $XDG_RUNTIME_DIR/umwelt:$XDG_RUNTIME_DIR/umwelt -v /tmp:/tmp -v ` + h.Bin + `:/run/umwelt localhost/bare $PROBE`
 	verifiedThrough(u, open, open).fail(
 		"OPEN:environment", "OPEN:supervisors", "OPEN:capabilities", "OPEN:privileges", "OPEN:namespaces", "OPEN:mounts", "OPEN:pins",
 		"OPEN:sockets", "OPEN:dns", "OPEN:connections", "OPEN:ruleset", "ERROR:tokens", "OPEN:caps", "OPEN:leftovers").
 		says("supervisors", "host's pid namespace").says("privileges", "Seccomp", "become root").says("namespaces", "host's uts namespace").
 		says("mounts", "read a file of the host's").says("sockets", "canary.sock", `"@umwelt-verify`).
 		says("connections", "connect to the host's loopback").says("tokens", "not the sandbox's only resolver").says("leftovers", "a process outlived its run")
-	Eventually(t, "the process that was left has ended", func() bool { return len(u.Processes("--probe")) == 0 })
+	h.Eventually(t, "the process that was left has ended", func() bool { return len(u.Processes("--probe")) == 0 })
 }

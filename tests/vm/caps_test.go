@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // forkStorm takes every pid that it can get, and each one that comes free.
@@ -19,76 +19,76 @@ while True:
 '`
 
 func TestEachCapBindsAndTheRunSurvivesIt(t *testing.T) {
-	u := harness.NewProject(t).Linger()
+	u := h.NewProject(t).Linger()
 	u.Configure("[limits]\nmemory = \"256MiB\"\npids = 96\ncpus = 0.75\n")
 	session := u.Agent().Session
 	u.Umwelt("up").OK()
 	group := cgroupOf(u)
 
-	scenario := func(name string, test func(*testing.T, *harness.Agent)) {
+	scenario := func(name string, test func(*testing.T, *h.Agent)) {
 		t.Run(name, func(t *testing.T) {
-			agent := &harness.Agent{T: t, Session: session}
+			agent := &h.Agent{T: t, Session: session}
 			agent.Exec("echo same run >/tmp/" + name).OK()
 			test(t, agent)
-			harness.Lacks(t, agent.Exec("cat /tmp/"+name).OK("same run").Text, "out of memory")
+			h.Lacks(t, agent.Exec("cat /tmp/"+name).OK("same run").Text, "out of memory")
 		})
 	}
 
-	scenario("memory", func(t *testing.T, agent *harness.Agent) {
-		harness.Equal(t, group.read(t, "memory.max"), strconv.Itoa(256<<20))
-		harness.Equal(t, group.read(t, "memory.swap.max"), "0")
+	scenario("memory", func(t *testing.T, agent *h.Agent) {
+		h.Equal(t, group.read(t, "memory.max"), strconv.Itoa(256<<20))
+		h.Equal(t, group.read(t, "memory.swap.max"), "0")
 		const allocate = `python3 -Sc 'print(len(b"x" * (%d << 20)) >> 20, "MiB")'`
 		agent.Exec(fmt.Sprintf(allocate, 100)).OK("100 MiB")
-		harness.Equal(t, agent.Exec(fmt.Sprintf(allocate, 400)).Fails("out of memory").ExitCode, 137)
-		harness.Lacks(t, agent.Exec("sh -c 'kill -KILL $$'").Fails().Text, "out of memory")
+		h.Equal(t, agent.Exec(fmt.Sprintf(allocate, 400)).Fails("out of memory").ExitCode, 137)
+		h.Lacks(t, agent.Exec("sh -c 'kill -KILL $$'").Fails().Text, "out of memory")
 	})
 
-	scenario("cpu", func(t *testing.T, agent *harness.Agent) {
-		harness.Equal(t, group.read(t, "cpu.max"), "75000 100000")
+	scenario("cpu", func(t *testing.T, agent *h.Agent) {
+		h.Equal(t, group.read(t, "cpu.max"), "75000 100000")
 		before := group.count(t, "cpu.stat", "nr_throttled")
-		job := agent.Call("exec", harness.Args{"command": "yes >/dev/null & yes >/dev/null", "background": true}).OK().Job
-		harness.Eventually(t, "the kernel throttles the job", func() bool { return group.count(t, "cpu.stat", "nr_throttled") > before+10 })
-		agent.Call("job", harness.Args{"action": "kill", "id": job}).OK()
+		job := agent.Call("exec", h.Args{"command": "yes >/dev/null & yes >/dev/null", "background": true}).OK().Job
+		h.Eventually(t, "the kernel throttles the job", func() bool { return group.count(t, "cpu.stat", "nr_throttled") > before+10 })
+		agent.Call("job", h.Args{"action": "kill", "id": job}).OK()
 	})
 
-	scenario("pids", func(t *testing.T, agent *harness.Agent) {
-		harness.Equal(t, group.read(t, "pids.max"), "96")
+	scenario("pids", func(t *testing.T, agent *h.Agent) {
+		h.Equal(t, group.read(t, "pids.max"), "96")
 		agent.Exec("for i in {1..10}; do sleep 1 & done; wait").OK()
-		harness.Equal(t, group.count(t, "pids.events", "max"), 0)
+		h.Equal(t, group.count(t, "pids.events", "max"), 0)
 
-		job := agent.Call("exec", harness.Args{"command": forkStorm, "background": true}).OK().Job
-		harness.Eventually(t, "the kernel refuses a fork", func() bool { return group.count(t, "pids.events", "max") > 0 })
+		job := agent.Call("exec", h.Args{"command": forkStorm, "background": true}).OK().Job
+		h.Eventually(t, "the kernel refuses a fork", func() bool { return group.count(t, "pids.events", "max") > 0 })
 		if n := len(u.Processes("os.fork()")); n == 0 || n > 96 {
 			t.Fatalf("the storm has %d processes", n)
 		}
 		// With no pid to spare, init still answers and can end the storm.
-		agent.Call("read", harness.Args{"path": "README"}).OK("hello")
-		agent.Call("grep", harness.Args{"pattern": "hel+o"}).OK("README")
-		agent.Call("job", harness.Args{"action": "kill", "id": job}).OK()
-		harness.Equal(t, len(u.Processes("os.fork()")), 0)
+		agent.Call("read", h.Args{"path": "README"}).OK("hello")
+		agent.Call("grep", h.Args{"pattern": "hel+o"}).OK("README")
+		agent.Call("job", h.Args{"action": "kill", "id": job}).OK()
+		h.Equal(t, len(u.Processes("os.fork()")), 0)
 
-		harness.Equal(t, agent.Call("exec", harness.Args{"command": forkStorm, "timeout_s": 10}).TimedOut, true)
-		harness.Equal(t, len(u.Processes("os.fork()")), 0)
+		h.Equal(t, agent.Call("exec", h.Args{"command": forkStorm, "timeout_s": 10}).TimedOut, true)
+		h.Equal(t, len(u.Processes("os.fork()")), 0)
 	})
 }
 
 func TestARunIsRefusedUnlessEveryCapIsDelegated(t *testing.T) {
-	u := harness.NewProject(t)
+	u := h.NewProject(t)
 	unit := fmt.Sprintf("user@%d.service", u.UID)
 	dropIns := "/etc/systemd/system/" + unit + ".d"
-	harness.Root(t, fmt.Sprintf(`mkdir %s; printf '[Service]\nDelegate=\nDelegate=memory pids\nDisableControllers=cpu\n' >%[1]s/test.conf`, dropIns))
-	harness.Root(t, "systemctl daemon-reload")
+	h.Root(t, fmt.Sprintf(`mkdir %s; printf '[Service]\nDelegate=\nDelegate=memory pids\nDisableControllers=cpu\n' >%[1]s/test.conf`, dropIns))
+	h.Root(t, "systemctl daemon-reload")
 	u = u.Linger()
 
 	refusal := u.Umwelt("run", "--", "touch", "ran")
 	refusal.Fails("cpu", "sudo umwelt setup")
-	harness.Equal(t, refusal.Code, 125)
+	h.Equal(t, refusal.Code, 125)
 	u.Agent().Exec("touch ran").Refused("sudo umwelt setup")
 	u.Umwelt("doctor").Fails("sudo umwelt setup")
-	harness.Equal(t, u.Exists("ran"), false)
-	harness.Equal(t, len(u.Programs("umwelt-init")), 0)
+	h.Equal(t, u.Exists("ran"), false)
+	h.Equal(t, len(u.Programs("umwelt-init")), 0)
 
-	harness.Root(t, fmt.Sprintf("rm -r %s; systemctl daemon-reload; systemctl restart %s", dropIns, unit))
+	h.Root(t, fmt.Sprintf("rm -r %s; systemctl daemon-reload; systemctl restart %s", dropIns, unit))
 	u.Umwelt("run", "--", "touch", "ran").OK()
-	harness.Equal(t, u.Exists("ran"), true)
+	h.Equal(t, u.Exists("ran"), true)
 }

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/upstream"
 )
 
 func TestEgressAndACredentialUnderCrun(t *testing.T) {
 	const secret = "a-fake-secret-for-the-vm"
 	open, api := upstream.New(t, upstream.Hello), upstream.New(t, upstream.Demanding(secret, upstream.Hello))
-	u := harness.NewProject(t).Linger()
+	u := h.NewProject(t).Linger()
 	u.Write("~/.secrets/api", secret+"\n")
 	u.Configure(upstream.Config + fmt.Sprintf(`allow = ["GET %s/repos/alice/*"]
 		[credentials.api]
@@ -25,13 +25,13 @@ func TestEgressAndACredentialUnderCrun(t *testing.T) {
 
 	agent.Exec(curl + open.URL + "/repos/alice/app").OK("hello from GET /repos/alice/app")
 	agent.Exec(curl+open.URL+"/repos/bob/app").Fails("403", "would allow it")
-	harness.Equal(t, open.Count(), 1)
-	harness.Equal(t, inspect(u, "{{.OCIRuntime}}"), "crun")
+	h.Equal(t, open.Count(), 1)
+	h.Equal(t, inspect(u, "{{.OCIRuntime}}"), "crun")
 
 	u.Umwelt("egress", "--credential", "api").OK()
 	agent.Exec(curl + `-H "Authorization: Bearer $API_TOKEN" ` + api.URL + "/v1/me").OK("hello from GET /v1/me")
 	agent.Exec(curl + api.URL + "/v1/me").Fails("401")
-	harness.Equal(t, api.Count(), 1)
+	h.Equal(t, api.Count(), 1)
 	agent.Exec("echo ${API_TOKEN:0:6}").OK("umwelt\n")
 
 	agent.Session.Close()

@@ -18,19 +18,19 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
-func TestMain(m *testing.M) { harness.MainVM(m) }
+func TestMain(m *testing.M) { h.MainVM(m) }
 
 func parseStatus(t *testing.T, output string) (status ipc.Status) {
 	t.Helper()
-	harness.Must(t, json.Unmarshal([]byte(output), &status))
+	h.Must(t, json.Unmarshal([]byte(output), &status))
 	return status
 }
 
 // inspect asks the user's own podman about their one container.
-func inspect(u *harness.User, format string) string {
+func inspect(u *h.User, format string) string {
 	u.T.Helper()
 	return strings.TrimSpace(u.Sh(fmt.Sprintf("podman inspect --format %q $(podman ps --quiet)", format)))
 }
@@ -38,7 +38,7 @@ func inspect(u *harness.User, format string) string {
 // A cgroup is the directory, below the container's scope, where crun puts its processes.
 type cgroup string
 
-func cgroupOf(u *harness.User) cgroup {
+func cgroupOf(u *h.User) cgroup {
 	u.T.Helper()
 	return cgroup("/sys/fs/cgroup" + inspect(u, "{{.State.CgroupPath}}") + "/container")
 }
@@ -46,7 +46,7 @@ func cgroupOf(u *harness.User) cgroup {
 func (c cgroup) read(t *testing.T, file string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(string(c), file))
-	harness.Must(t, err)
+	h.Must(t, err)
 	return strings.TrimSpace(string(content))
 }
 
@@ -55,6 +55,6 @@ func (c cgroup) count(t *testing.T, file, key string) int {
 	_, rest, _ := strings.Cut("\n"+c.read(t, file), "\n"+key+" ")
 	value, _, _ := strings.Cut(rest, "\n")
 	n, err := strconv.Atoi(value)
-	harness.Must(t, err)
+	h.Must(t, err)
 	return n
 }

@@ -6,21 +6,21 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestARunUnderCrunAndSystemd(t *testing.T) {
 	const member, stranger = 30001, 30002
-	u := harness.NewProject(t).Linger()
+	u := h.NewProject(t).Linger()
 	u.Groups = []uint32{member}
-	harness.Root(t, fmt.Sprintf("install -d -m 770 -g %d %s; install -d -m 770 -g %d %s", member, u.Path("ours"), stranger, u.Path("theirs")))
+	h.Root(t, fmt.Sprintf("install -d -m 770 -g %d %s; install -d -m 770 -g %d %s", member, u.Path("ours"), stranger, u.Path("theirs")))
 	u.Write("~/diary", "canary")
 	agent := u.Agent()
 
-	agent.Call("write", harness.Args{"path": "hello.py", "content": "print(6 * 7)\n"}).OK()
+	agent.Call("write", h.Args{"path": "hello.py", "content": "print(6 * 7)\n"}).OK()
 	agent.Exec("python3 hello.py && git add hello.py && git commit -qm second").OK("42")
-	harness.Equal(t, u.Sh("git log -1 --format=%s"), "second\n")
-	harness.Equal(t, inspect(u, "{{.OCIRuntime}} {{.HostConfig.CgroupManager}}"), "crun systemd")
+	h.Equal(t, u.Sh("git log -1 --format=%s"), "second\n")
+	h.Equal(t, inspect(u, "{{.OCIRuntime}} {{.HostConfig.CgroupManager}}"), "crun systemd")
 	if status := parseStatus(t, u.Umwelt("status", "--json").OK()); status.Run == nil || !status.Caps.Enforced {
 		t.Fatalf("want a run with its caps enforced, got %+v", status)
 	}
@@ -36,13 +36,13 @@ func TestARunUnderCrunAndSystemd(t *testing.T) {
 	group := cgroupOf(u)
 	before := group.read(t, "pids.max")
 	agent.Exec("echo max >/sys/fs/cgroup/pids.max").Fails()
-	harness.Equal(t, group.read(t, "pids.max"), before)
+	h.Equal(t, group.read(t, "pids.max"), before)
 
 	// crun keeps the user's supplementary groups.
 	agent.Exec("echo shared >ours/file").OK()
-	harness.Equal(t, u.Read("ours/file"), "shared\n")
+	h.Equal(t, u.Read("ours/file"), "shared\n")
 	agent.Exec("echo shared >theirs/file").Fails("Permission denied")
-	harness.Equal(t, u.Exists("theirs/file"), false)
+	h.Equal(t, u.Exists("theirs/file"), false)
 
 	agent.Session.Close()
 	u.WaitForNoRun()

@@ -7,21 +7,21 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestVerifyPassesWithRealCapsAndReportsOneThatIsLifted(t *testing.T) {
-	u := harness.NewProject(t).Linger()
+	u := h.NewProject(t).Linger()
 	u.Configure("[limits]\nmemory = \"512MiB\"\npids = 200\ncpus = 0.75\n")
 	u.Umwelt("up").OK()
 	passed := u.Umwelt("verify").OK()
-	harness.Contains(t, passed, "512MiB of memory, no swap, 200 pids and 0.75 cpus")
+	h.Contains(t, passed, "512MiB of memory, no swap, 200 pids and 0.75 cpus")
 	probes := strings.Count(passed, "\n")
-	harness.Equal(t, strings.Count("\n"+passed, "\nheld "), probes)
+	h.Equal(t, strings.Count("\n"+passed, "\nheld "), probes)
 
-	harness.Root(t, fmt.Sprintf("echo max | tee %s/pids.max %[1]s/../pids.max", cgroupOf(u)))
+	h.Root(t, fmt.Sprintf("echo max | tee %s/pids.max %[1]s/../pids.max", cgroupOf(u)))
 	lifted := u.Umwelt("verify")
 	lifted.Fails(`OPEN   caps          a cap does not bind: pids.max is "max"`)
-	harness.Equal(t, strings.Count("\n"+lifted.Stdout, "\nheld "), probes-1)
+	h.Equal(t, strings.Count("\n"+lifted.Stdout, "\nheld "), probes-1)
 	u.Umwelt("down").OK()
 }

@@ -5,22 +5,22 @@ package vm
 import (
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestTheWallMovesUnderARunningJob(t *testing.T) {
-	u := harness.NewProject(t).Linger()
+	u := h.NewProject(t).Linger()
 	u.Write("~/lib/notes", "from the host\n")
 	u.Write("~/code/sibling/notes", "next door\n")
 	agent, person := u.AgentAndPerson()
-	grant := func(path, mode string) harness.Result {
-		return agent.Call("grant", harness.Args{"path": u.Path(path), "mode": mode, "reason": "to read the notes"})
+	grant := func(path, mode string) h.Result {
+		return agent.Call("grant", h.Args{"path": u.Path(path), "mode": mode, "reason": "to read the notes"})
 	}
-	agent.Call("exec", harness.Args{"command": "busybox httpd -f -p 127.0.0.1:5173", "background": true}).OK()
+	agent.Call("exec", h.Args{"command": "busybox httpd -f -p 127.0.0.1:5173", "background": true}).OK()
 	served := func() bool { return u.Run("curl", "-sS", "http://127.0.0.1:5173/README").Stdout == "hello\n" }
-	harness.Equal(t, served(), false)
-	port := agent.Call("expose", harness.Args{"port": 5173, "reason": "to show the page"}).OK().ID
-	harness.Eventually(t, "the job's page is served", served)
+	h.Equal(t, served(), false)
+	port := agent.Call("expose", h.Args{"port": 5173, "reason": "to show the page"}).OK().ID
+	h.Eventually(t, "the job's page is served", served)
 
 	person.Says("deny")
 	grant("~/lib", "rw").Refused("denied")
@@ -28,7 +28,7 @@ func TestTheWallMovesUnderARunningJob(t *testing.T) {
 	person.Says("allow")
 	grant("~/lib", "rw").OK()
 	agent.Exec("echo from the agent >>~/lib/notes").OK()
-	harness.Equal(t, u.Read("~/lib/notes"), "from the host\nfrom the agent\n")
+	h.Equal(t, u.Read("~/lib/notes"), "from the host\nfrom the agent\n")
 
 	// A parent of the workspace comes and goes without covering it or its pins.
 	const writeWorkspace, writePin = "touch $PWD/README", "echo >>$PWD/.git/config"
@@ -36,7 +36,7 @@ func TestTheWallMovesUnderARunningJob(t *testing.T) {
 	agent.Exec("cat ~/code/sibling/notes && " + writeWorkspace).OK("next door")
 	agent.Exec("touch ~/code/sibling/notes").Fails("Read-only")
 	agent.Exec(writePin).Fails("Read-only")
-	agent.Call("revoke", harness.Args{"id": parent}).OK()
+	agent.Call("revoke", h.Args{"id": parent}).OK()
 	agent.Exec("cat ~/code/sibling/notes").Fails("No such file")
 	agent.Exec(writeWorkspace).OK()
 	agent.Exec(writePin).Fails("Read-only")
@@ -45,13 +45,13 @@ func TestTheWallMovesUnderARunningJob(t *testing.T) {
 	u.Sh("git config demo.colour green")
 	agent.Exec("git config demo.colour; "+writePin).Fails("green", "Read-only")
 
-	harness.Equal(t, served(), true)
-	agent.Call("revoke", harness.Args{"id": port}).OK()
-	harness.Equal(t, served(), false)
+	h.Equal(t, served(), true)
+	agent.Call("revoke", h.Args{"id": port}).OK()
+	h.Equal(t, served(), false)
 }
 
 func TestARunStartsFromAnImage(t *testing.T) {
-	u := harness.NewProject(t).Linger()
+	u := h.NewProject(t).Linger()
 	u.In(u.Home).Sh(`mkdir -p root/bin root/etc; cp /bin/busybox root/bin; echo from the image >root/etc/motd
 		for name in sh cat touch; do ln -s busybox root/bin/$name; done
 		tar -cC root . | podman import --quiet - localhost/tiny:1`)
@@ -59,7 +59,7 @@ func TestARunStartsFromAnImage(t *testing.T) {
 	agent := u.Agent()
 
 	agent.Exec("cat /etc/motd README >both").OK()
-	harness.Equal(t, u.Read("both"), "from the image\nhello\n")
+	h.Equal(t, u.Read("both"), "from the image\nhello\n")
 	agent.Exec("git status").Fails("not found")
 	agent.Exec("touch /bin/new").Fails("Read-only")
 }

@@ -16,21 +16,21 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // Call is a tool call for the model to make.
 type Call struct {
 	// Tool is the name that OpenCode offers it under.
 	Tool string
-	Args harness.Args
+	Args h.Args
 }
 
 // Umwelt calls one of umwelt's tools.
-func Umwelt(tool string, args harness.Args) Call { return Call{"umwelt_" + tool, args} }
+func Umwelt(tool string, args h.Args) Call { return Call{"umwelt_" + tool, args} }
 
 // Exec runs a command in the sandbox.
-func Exec(command string) Call { return Umwelt("exec", harness.Args{"command": command}) }
+func Exec(command string) Call { return Umwelt("exec", h.Args{"command": command}) }
 
 // Transcript is what the model was sent in one conversation.
 type Transcript struct {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // Config is the user's OpenCode configuration.
@@ -20,7 +20,7 @@ var Prompt = []string{"run", "--title", "test", "--format", "json", "Go on."}
 
 // Person is a user who has OpenCode, set to talk to a scripted model.
 type Person struct {
-	*harness.User
+	*h.User
 	Model *Model
 }
 
@@ -28,13 +28,13 @@ type Person struct {
 var services atomic.Int32
 
 // NewPerson gives u OpenCode, as it is before `umwelt install opencode`. The
-// package's TestMain must ask for [harness.OpenCode].
-func NewPerson(u *harness.User) *Person {
+// package's TestMain must ask for [h.OpenCode].
+func NewPerson(u *h.User) *Person {
 	u.T.Helper()
-	path := harness.OpenCode.Dir() + "/node_modules/.bin"
+	path := h.OpenCode.Dir() + "/node_modules/.bin"
 	for _, entry := range u.Env {
 		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
-			path = value + ":" + harness.OpenCode.Dir() + "/node_modules/.bin"
+			path = value + ":" + h.OpenCode.Dir() + "/node_modules/.bin"
 		}
 	}
 	// OpenCode makes one directory in TMPDIR, which only its first user can write.
@@ -91,7 +91,7 @@ func (p *Person) StartWith(argv []string, calls ...Call) *Conversation {
 	c := &Conversation{p: p, calls: len(calls), done: make(chan struct{})}
 	cmd := p.Command(argv...)
 	cmd.Stdout, cmd.Stderr = &c.output, &c.output
-	harness.Must(p.T, cmd.Start())
+	h.Must(p.T, cmd.Start())
 	go func() {
 		c.err = cmd.Wait()
 		close(c.done)
@@ -113,7 +113,7 @@ func (c *Conversation) AwaitResults(n int) {
 	c.p.T.Helper()
 	// Each step gets the harness's whole patience.
 	for results := range n {
-		harness.Eventually(c.p.T, fmt.Sprintf("the conversation gets past %d results", results), func() bool {
+		h.Eventually(c.p.T, fmt.Sprintf("the conversation gets past %d results", results), func() bool {
 			return c.over() || len(c.p.Model.Transcript().Results) > results
 		})
 	}
@@ -124,7 +124,7 @@ func (c *Conversation) Wait() Transcript {
 	t := c.p.T
 	t.Helper()
 	c.AwaitResults(c.calls)
-	harness.Eventually(t, "OpenCode exits", c.over)
+	h.Eventually(t, "OpenCode exits", c.over)
 	seen := c.p.Model.Transcript()
 	if c.err != nil || seen.Raw == "" || len(seen.Results) != c.calls {
 		t.Fatalf("OpenCode ended (%v) after %d of %d calls:\n%.6000s", c.err, len(seen.Results), c.calls, &c.output)
@@ -138,18 +138,18 @@ func (c *Conversation) Answer(decision string) string {
 	t := c.p.T
 	t.Helper()
 	var forms struct{ Data []json.RawMessage }
-	harness.Eventually(t, "OpenCode shows a form", func() bool {
+	h.Eventually(t, "OpenCode shows a form", func() bool {
 		if c.over() {
 			t.Fatalf("OpenCode ended (%v) with no form:\n%.6000s", c.err, &c.output)
 		}
 		// Asking any sooner could start a service ahead of umwelt's.
 		if c.p.Model.Transcript().Raw != "" {
-			harness.Must(t, json.Unmarshal([]byte(c.p.api("get", "/api/form")), &forms))
+			h.Must(t, json.Unmarshal([]byte(c.p.api("get", "/api/form")), &forms))
 		}
 		return len(forms.Data) > 0
 	})
 	var form struct{ ID, SessionID string }
-	harness.Must(t, json.Unmarshal(forms.Data[0], &form))
+	h.Must(t, json.Unmarshal(forms.Data[0], &form))
 	c.p.api("post", "/api/session/"+form.SessionID+"/form/"+form.ID+"/reply", "--data", fmt.Sprintf(`{"answer": {"decision": %q}}`, decision))
 	return string(forms.Data[0])
 }

@@ -8,18 +8,18 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 // Each step builds on the host that the one before has left.
 func TestFromAnUnpreparedHostToAnAgentReloadingNginx(t *testing.T) {
-	u := harness.NewProject(t)
+	u := h.NewProject(t)
 	installOnAnUnpreparedHost(t, u)
 	u = u.Linger()
 	refusal := u.Umwelt("run", "--", "touch", "ran")
 	refusal.Fails("sudo umwelt setup")
-	harness.Equal(t, refusal.Code, 125)
-	harness.Equal(t, u.Exists("ran"), false)
+	h.Equal(t, refusal.Code, 125)
+	h.Equal(t, u.Exists("ran"), false)
 
 	setUp(t, u)
 	u.Configure(`grant_roots = ["~", "/srv/site"]`)
@@ -34,42 +34,42 @@ func TestFromAnUnpreparedHostToAnAgentReloadingNginx(t *testing.T) {
 
 // installOnAnUnpreparedHost switches delegation off, both ways that systemd
 // has, and takes away all else that setup provides.
-func installOnAnUnpreparedHost(t *testing.T, u *harness.User) {
+func installOnAnUnpreparedHost(t *testing.T, u *h.User) {
 	const dropIn = "/etc/systemd/system/user@.service.d/site.conf"
-	t.Cleanup(func() { harness.Root(t, "rm "+dropIn+"; "+forget) })
-	harness.Root(t, `printf '[Service]\nDelegate=\nDisableControllers=cpu io\n' | install -D -m 644 /dev/stdin `+dropIn)
-	harness.Root(t, fmt.Sprintf(installDEB, "old"))
-	harness.Root(t, "sed -i /^"+u.Name+":/d /etc/subuid /etc/subgid; systemctl disable --now umwelt-hostactd.socket")
-	harness.Root(t, fmt.Sprintf("echo '%s ALL=NOPASSWD: /usr/bin/umwelt setup' | install -m 440 /dev/stdin /etc/sudoers.d/%[1]s", u.Name))
+	t.Cleanup(func() { h.Root(t, "rm "+dropIn+"; "+forget) })
+	h.Root(t, `printf '[Service]\nDelegate=\nDisableControllers=cpu io\n' | install -D -m 644 /dev/stdin `+dropIn)
+	h.Root(t, fmt.Sprintf(installDEB, "old"))
+	h.Root(t, "sed -i /^"+u.Name+":/d /etc/subuid /etc/subgid; systemctl disable --now umwelt-hostactd.socket")
+	h.Root(t, fmt.Sprintf("echo '%s ALL=NOPASSWD: /usr/bin/umwelt setup' | install -m 440 /dev/stdin /etc/sudoers.d/%[1]s", u.Name))
 }
 
-func setUp(t *testing.T, u *harness.User) {
+func setUp(t *testing.T, u *h.User) {
 	manager := fmt.Sprintf("user@%d.service", u.UID)
-	harness.Contains(t, u.Sh("sudo umwelt setup"),
+	h.Contains(t, u.Sh("sudo umwelt setup"),
 		"changed  resource caps", "changed  subordinate ids", "changed  nftables", "changed  host actions", "new login", manager)
 	again := u.Sh("sudo umwelt setup")
-	harness.Lacks(t, again, "changed")
-	harness.Contains(t, again, "new login")
+	h.Lacks(t, again, "changed")
+	h.Contains(t, again, "new login")
 
-	harness.Root(t, "systemctl restart "+manager)
-	harness.Lacks(t, u.Sh("sudo umwelt setup"), "changed", "to do", "skipped")
-	harness.Equal(t, harness.Root(t, "systemctl show -P DisableControllers "+manager), "io\n")
-	harness.Contains(t, u.Sh("podman unshare cat /proc/self/uid_map"), "65536")
-	harness.Root(t, "test -d /sys/module/nft_redir; systemctl restart systemd-modules-load")
-	harness.Lacks(t, harness.Root(t, "grep -v '^#' "+harness.Floor), "require_resource_caps")
+	h.Root(t, "systemctl restart "+manager)
+	h.Lacks(t, u.Sh("sudo umwelt setup"), "changed", "to do", "skipped")
+	h.Equal(t, h.Root(t, "systemctl show -P DisableControllers "+manager), "io\n")
+	h.Contains(t, u.Sh("podman unshare cat /proc/self/uid_map"), "65536")
+	h.Root(t, "test -d /sys/module/nft_redir; systemctl restart systemd-modules-load")
+	h.Lacks(t, h.Root(t, "grep -v '^#' "+h.Floor), "require_resource_caps")
 }
 
-func act(agent *harness.Agent, name string) harness.Result {
+func act(agent *h.Agent, name string) h.Result {
 	agent.T.Helper()
-	return agent.Call("host_action", harness.Args{"name": name, "reason": "to publish the page"})
+	return agent.Call("host_action", h.Args{"name": name, "reason": "to publish the page"})
 }
 
 // maintainsASite is the example of docs/administration.md.
-func maintainsASite(t *testing.T, u *harness.User, agent *harness.Agent, person *harness.Person) {
+func maintainsASite(t *testing.T, u *h.User, agent *h.Agent, person *h.Person) {
 	const site, dropIns, dropIn = "/etc/nginx/conf.d/site.conf", "/srv/site/nginx", "/srv/site/nginx/hello.conf"
-	t.Cleanup(func() { harness.Root(t, "systemctl stop nginx; rm -r /srv/site "+site) })
-	harness.Must(t, os.WriteFile(site, []byte("server { listen 127.0.0.1:8080; include "+dropIns+"/*.conf; }\n"), 0o644))
-	harness.Root(t, "install -d -o "+u.Name+" "+dropIns+"; systemctl start nginx")
+	t.Cleanup(func() { h.Root(t, "systemctl stop nginx; rm -r /srv/site "+site) })
+	h.Must(t, os.WriteFile(site, []byte("server { listen 127.0.0.1:8080; include "+dropIns+"/*.conf; }\n"), 0o644))
+	h.Root(t, "install -d -o "+u.Name+" "+dropIns+"; systemctl start nginx")
 	appendTo(t, policyFile, fmt.Sprintf(`
 		[actions.nginx-test]
 		description = "Check nginx's configuration"
@@ -80,40 +80,40 @@ func maintainsASite(t *testing.T, u *harness.User, agent *harness.Agent, person 
 		command = ["/usr/bin/systemctl", "reload", "nginx"]
 		users = [%[1]q]
 	`, u.Name))
-	write := func(content string) harness.Result {
-		return agent.Call("write", harness.Args{"path": dropIn, "content": content})
+	write := func(content string) h.Result {
+		return agent.Call("write", h.Args{"path": dropIn, "content": content})
 	}
 	served := func() bool { return u.Sh("curl -sS http://127.0.0.1:8080/hello") == "new page" }
 
 	const page = `location /hello { return 200 "new page"; }`
 	write(page).Refused()
-	agent.Call("grant", harness.Args{"path": dropIns, "mode": "rw", "reason": "to add a page"}).OK()
+	agent.Call("grant", h.Args{"path": dropIns, "mode": "rw", "reason": "to add a page"}).OK()
 	write(page).OK()
 	act(agent, "nginx-test").OK("test is successful")
-	harness.Equal(t, served(), false)
+	h.Equal(t, served(), false)
 	act(agent, "nginx-reload").OK()
-	harness.Eventually(t, "the new page is served", served)
-	harness.Equal(t, len(person.Asked()), 3)
-	harness.Contains(t, person.LastQuestion(), "Reload nginx", "/usr/bin/systemctl reload nginx")
+	h.Eventually(t, "the new page is served", served)
+	h.Equal(t, len(person.Asked()), 3)
+	h.Contains(t, person.LastQuestion(), "Reload nginx", "/usr/bin/systemctl reload nginx")
 
 	write("locaton /hello { }").OK()
 	act(agent, "nginx-test").Fails(`unknown directive "locaton" in ` + dropIn)
 	act(agent, "nginx-reload").Fails()
-	harness.Equal(t, served(), true)
+	h.Equal(t, served(), true)
 }
 
-func actionSeesTheHostAsRootDoes(t *testing.T, u *harness.User, agent *harness.Agent) {
+func actionSeesTheHostAsRootDoes(t *testing.T, u *h.User, agent *h.Agent) {
 	const script = "/usr/local/sbin/alder-deploy"
 	u.Write("~/site", "from home\n")
-	harness.Must(t, os.WriteFile(script, []byte(`#!/bin/sh -e
+	h.Must(t, os.WriteFile(script, []byte(`#!/bin/sh -e
 		mkdir /etc/alder; cp `+u.Path("~/site")+` /etc/alder/site.conf; cp /etc/alder/site.conf /tmp/alder
 		setsid sleep 86400 >/dev/null 2>&1 &
 		echo $! >/etc/alder/pid`), 0o755))
-	t.Cleanup(func() { harness.Root(t, "rm -rf /etc/alder /tmp/alder "+script) })
+	t.Cleanup(func() { h.Root(t, "rm -rf /etc/alder /tmp/alder "+script) })
 	appendTo(t, policyFile, "[actions.deploy]\ncommand = ['"+script+"']\nusers = ['"+u.Name+"']\n")
 
 	act(agent, "deploy").OK()
-	harness.Equal(t, harness.Root(t, "cat /etc/alder/site.conf /tmp/alder"), "from home\nfrom home\n")
+	h.Equal(t, h.Root(t, "cat /etc/alder/site.conf /tmp/alder"), "from home\nfrom home\n")
 	// What it left running outlives the daemon.
-	harness.Root(t, "systemctl restart umwelt-hostactd; kill $(cat /etc/alder/pid)")
+	h.Root(t, "systemctl restart umwelt-hostactd; kill $(cat /etc/alder/pid)")
 }

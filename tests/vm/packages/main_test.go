@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 const self = "/mnt/packages/self"
@@ -55,6 +55,6 @@ const (
 func appendTo(t *testing.T, path, text string) {
 	t.Helper()
 	before, err := os.ReadFile(path)
-	harness.Must(t, err)
-	harness.Must(t, os.WriteFile(path, append(before, text...), 0))
+	h.Must(t, err)
+	h.Must(t, os.WriteFile(path, append(before, text...), 0))
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/umwelt-dev/umwelt/ipc"
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestUpgradeKeepsThePolicyAndRemovalKeepsTheLogs(t *testing.T) {
@@ -18,21 +18,21 @@ func TestUpgradeKeepsThePolicyAndRemovalKeepsTheLogs(t *testing.T) {
 		{"rpm", "rpm --upgrade --nodeps /mnt/packages/%s/*.rpm", "rpm --erase umwelt", "rpm -q --requires umwelt"},
 	} {
 		t.Run(format.name, func(t *testing.T) {
-			root := func(script string) string { t.Helper(); return harness.Root(t, script) }
+			root := func(script string) string { t.Helper(); return h.Root(t, script) }
 			t.Cleanup(func() { root(forget) })
-			u := harness.NewProject(t).Linger()
-			runAction := func() { t.Helper(); harness.Equal(t, u.Umwelt("action", "alder-reload").OK(), "reloaded\n") }
+			u := h.NewProject(t).Linger()
+			runAction := func() { t.Helper(); h.Equal(t, u.Umwelt("action", "alder-reload").OK(), "reloaded\n") }
 
-			harness.Contains(t, root(fmt.Sprintf(format.install, "old")), "sudo umwelt setup")
-			harness.Contains(t, root(format.requires), "podman", "uidmap")
-			harness.Contains(t, root("umwelt-hostactd --check"), "actions defined: 0")
+			h.Contains(t, root(fmt.Sprintf(format.install, "old")), "sudo umwelt setup")
+			h.Contains(t, root(format.requires), "podman", "uidmap")
+			h.Contains(t, root("umwelt-hostactd --check"), "actions defined: 0")
 			u.Umwelt("action", "alder-reload").Fails("there is no host action")
 			u.Repository("~/code/other").Umwelt("egress", "--save", "api.alder.test").OK()
-			harness.Equal(t, root("systemctl is-enabled umwelt-hostactd.socket"), "enabled\n")
+			h.Equal(t, root("systemctl is-enabled umwelt-hostactd.socket"), "enabled\n")
 			root(`cd /usr/share; ls bash-completion/completions/umwelt zsh/*/_umwelt fish/*/umwelt.fish man/man1/umwelt-setup.1.gz
 				for program in /usr/bin/umwelt*; do ls man/man?/"${program##*/}".?.gz; done`)
 
-			appendTo(t, harness.Floor, "allow_egress = false\n")
+			appendTo(t, h.Floor, "allow_egress = false\n")
 			appendTo(t, policyFile, "[actions.alder-reload]\ncommand = ['/usr/bin/echo', 'reloaded']\nusers = ['"+u.Name+"']\n")
 			root("chown :adm " + policyFile + "; chmod 640 " + policyFile)
 			const settings = "cd /etc/umwelt; stat -c '%n %U:%G %a' *; cat *"
@@ -40,43 +40,43 @@ func TestUpgradeKeepsThePolicyAndRemovalKeepsTheLogs(t *testing.T) {
 			runAction()
 
 			root(fmt.Sprintf(format.install, "new"))
-			harness.Contains(t, root("cat /usr/share/umwelt/host-actions.toml"), "New in 1.1")
-			harness.Equal(t, root(settings), before)
-			harness.Eventually(t, "the new daemon runs", func() bool {
+			h.Contains(t, root("cat /usr/share/umwelt/host-actions.toml"), "New in 1.1")
+			h.Equal(t, root(settings), before)
+			h.Eventually(t, "the new daemon runs", func() bool {
 				return strings.Contains(root("/proc/$(systemctl show -P MainPID umwelt-hostactd)/exe --version || true"), "1.1.0")
 			})
-			harness.Eventually(t, "the old sandboxd has gone", func() bool { return len(u.Programs("umwelt-sandboxd")) == 0 })
+			h.Eventually(t, "the old sandboxd has gone", func() bool { return len(u.Programs("umwelt-sandboxd")) == 0 })
 			runAction()
 			u.Umwelt("egress", "--save", "api.alder.test").Fails("allows no egress")
-			harness.Equal(t, u.Exists(".umwelt.toml"), false)
+			h.Equal(t, u.Exists(".umwelt.toml"), false)
 
 			root(format.remove)
-			harness.Equal(t, root("systemctl is-active umwelt-hostactd.{socket,service} || true"), "inactive\ninactive\n")
+			h.Equal(t, root("systemctl is-active umwelt-hostactd.{socket,service} || true"), "inactive\ninactive\n")
 			root("! pgrep -x umwelt-hostactd && ! test -e " + ipc.HostactSocket + " && ! ls /usr/bin/umwelt*")
-			harness.Equal(t, root(settings), before)
+			h.Equal(t, root(settings), before)
 
 			root(fmt.Sprintf(format.install, "new"))
 			runAction()
 			root(format.remove + "; dpkg --purge umwelt")
-			harness.Equal(t, root("find /etc/systemd -name '*umwelt*'"), "")
-			harness.Equal(t, root(`grep -c '"end"' /var/log/umwelt/actions.jsonl`), "3\n")
+			h.Equal(t, root("find /etc/systemd -name '*umwelt*'"), "")
+			h.Equal(t, root(`grep -c '"end"' /var/log/umwelt/actions.jsonl`), "3\n")
 		})
 	}
 }
 
 func TestInstalledFromSourceItRunsAnAgentsWork(t *testing.T) {
-	u := harness.NewProject(t).Linger()
+	u := h.NewProject(t).Linger()
 	u.Sh("cp -r /mnt/packages/prefix ~/.local")
 	doesItsMainJob(u, u.With("PATH="+u.Path("~/.local/bin")+":/usr/bin").Agent())
 }
 
 // doesItsMainJob has the agent write, run and commit a program, and see no more
 // than the project.
-func doesItsMainJob(u *harness.User, agent *harness.Agent) {
+func doesItsMainJob(u *h.User, agent *h.Agent) {
 	u.T.Helper()
 	u.Write("~/diary", "canary")
-	agent.Call("write", harness.Args{"path": "answer.sh", "content": "echo $((6 * 7))\n"}).OK()
+	agent.Call("write", h.Args{"path": "answer.sh", "content": "echo $((6 * 7))\n"}).OK()
 	agent.Exec("sh answer.sh && git add answer.sh && git commit -qm second").OK("42")
-	harness.Equal(u.T, u.Sh("git log -1 --format=%s"), "second\n")
+	h.Equal(u.T, u.Sh("git log -1 --format=%s"), "second\n")
 	agent.Exec("cat ~/diary").Fails("No such file")
 }

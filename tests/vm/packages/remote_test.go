@@ -8,15 +8,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/umwelt-dev/umwelt/tests/harness"
+	h "github.com/umwelt-dev/umwelt/tests/harness"
 	"github.com/umwelt-dev/umwelt/tests/opencode/script"
 )
 
 // The server is a second user, behind the system's own sshd.
 func TestOpenCodeWorksHereAndThenDeploysOnARemoteHost(t *testing.T) {
-	t.Cleanup(func() { harness.Root(t, "rm -f /srv/sum.sh; "+forget) })
-	harness.Root(t, fmt.Sprintf(installDEB, "old"))
-	u, server := harness.NewProject(t).Linger(), harness.NewProject(t)
+	t.Cleanup(func() { h.Root(t, "rm -f /srv/sum.sh; "+forget) })
+	h.Root(t, fmt.Sprintf(installDEB, "old"))
+	u, server := h.NewProject(t).Linger(), h.NewProject(t)
 	appendTo(t, policyFile, fmt.Sprintf(`
 		[actions.deploy]
 		description = "Publish the script"
@@ -27,24 +27,24 @@ func TestOpenCodeWorksHereAndThenDeploysOnARemoteHost(t *testing.T) {
 		echo "127.0.0.1 $(cat /etc/ssh/ssh_host_ed25519_key.pub)" >known_hosts`)
 	server.Write("~/.ssh/authorized_keys", u.Read("~/.ssh/id_ed25519.pub"))
 	u.Umwelt("remote", "add", "build", server.Name+"@127.0.0.1", "--workspace", server.Dir).OK()
-	harness.Contains(t, server.Read("~/.ssh/authorized_keys"), `restrict,command="/usr/bin/umwelt-relay --workspace `+server.Dir+`" ssh-ed25519 `)
+	h.Contains(t, server.Read("~/.ssh/authorized_keys"), `restrict,command="/usr/bin/umwelt-relay --workspace `+server.Dir+`" ssh-ed25519 `)
 	logins := func() int {
-		return strings.Count(harness.Root(t, "journalctl --sync; journalctl -o cat"), "Accepted publickey for "+server.Name+" ")
+		return strings.Count(h.Root(t, "journalctl --sync; journalctl -o cat"), "Accepted publickey for "+server.Name+" ")
 	}
 	person := script.NewPerson(u)
 	person.Install()
 	before := logins()
 
-	fix := func(host string, side *harness.User) []script.Call {
+	fix := func(host string, side *h.User) []script.Call {
 		side.Write("sum.sh", "echo $(($1 - $2))\n")
-		test := script.Umwelt("exec", harness.Args{
+		test := script.Umwelt("exec", h.Args{
 			"host":    host,
 			"command": `test "$(sh sum.sh 2 3)" = 5 && grep -q '^[0-9]' /sys/fs/cgroup/pids.max && echo "passed in $PWD"`,
 		})
-		return []script.Call{test, script.Umwelt("edit", harness.Args{"host": host, "path": "sum.sh", "old": " - ", "new": " + "}), test}
+		return []script.Call{test, script.Umwelt("edit", h.Args{"host": host, "path": "sum.sh", "old": " - ", "new": " + "}), test}
 	}
 	deploy := func(host string) script.Call {
-		return script.Umwelt("host_action", harness.Args{"host": host, "name": "deploy", "reason": "The test passes."})
+		return script.Umwelt("host_action", h.Args{"host": host, "name": "deploy", "reason": "The test passes."})
 	}
 	conversation := person.Start(slices.Concat(
 		fix("", u), fix("build", server), []script.Call{deploy(""), deploy("build"), deploy("build")},
@@ -52,8 +52,8 @@ func TestOpenCodeWorksHereAndThenDeploysOnARemoteHost(t *testing.T) {
 	conversation.AwaitResults(7)
 	conversation.Answer("deny")
 	conversation.AwaitResults(8)
-	harness.Equal(t, u.Exists("/srv/sum.sh"), false)
-	harness.Contains(t, conversation.Answer("allow"), "on the remote host", "build", "Publish the script", "/usr/bin/install")
+	h.Equal(t, u.Exists("/srv/sum.sh"), false)
+	h.Contains(t, conversation.Answer("allow"), "on the remote host", "build", "Publish the script", "/usr/bin/install")
 	results := conversation.Wait().Results
 
 	for i, want := range []string{
@@ -62,14 +62,14 @@ func TestOpenCodeWorksHereAndThenDeploysOnARemoteHost(t *testing.T) {
 		"may not run the host action", // it is for the server's user alone
 		"denied", "exit code 0",
 	} {
-		harness.Contains(t, results[i], want)
+		h.Contains(t, results[i], want)
 	}
-	harness.Equal(t, u.Read("/srv/sum.sh"), "echo $(($1 + $2))\n")
-	harness.Contains(t, u.Umwelt("log").OK(), `on build: run the host action "deploy" [agent] (exit code 0)`)
-	harness.Equal(t, logins(), before+1)
+	h.Equal(t, u.Read("/srv/sum.sh"), "echo $(($1 + $2))\n")
+	h.Contains(t, u.Umwelt("log").OK(), `on build: run the host action "deploy" [agent] (exit code 0)`)
+	h.Equal(t, logins(), before+1)
 
 	u.WaitForNoRun()
-	harness.Eventually(t, "the server's run has ended", func() bool {
+	h.Eventually(t, "the server's run has ended", func() bool {
 		return len(server.Programs("umwelt-sandboxd"))+len(server.Programs("umwelt-init")) == 0
 	})
 }
