@@ -30,12 +30,19 @@ func (d disk) ballast() string { return filepath.Join(d.dir, "ballast") }
 func fullDisk(name string, during []*activity, find func(*scene) disk) *fault {
 	return &fault{
 		name: name, during: during, times: 3,
-		prepare: func(s *scene) { find(s).mount(s) },
-		strike:  func(s *scene, _ *os.File, done <-chan struct{}) bool { return find(s).fill(s, done) },
+		prepare: func(s *scene) {
+			find(s).mount(s)
+			// An agent's request mostly stops earlier, at the record of its question.
+			s.byCommand = s.random.IntN(2) == 0
+		},
+		strike: func(s *scene, _ *os.File, done <-chan struct{}) bool { return find(s).fill(s, done) },
 		mend: func(s *scene) {
 			h.Must(s.t, os.RemoveAll(find(s).ballast()))
 			s.site.Umwelt("down").OK() // a run that began meanwhile lacks its saved entries
-			s.call("status", h.Args{}) // by which agentd has heard of that
+			// A call may set out before agentd has heard of that.
+			if !s.postSentinel().worked() {
+				s.must(s.postSentinel())
+			}
 		},
 	}
 }

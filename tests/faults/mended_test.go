@@ -107,7 +107,7 @@ func TestAStartThatFailsSaysWhatToDo(t *testing.T) {
 	// A helper that greets, and is gone before it has done anything.
 	u.Write("~/bin/nsenter", "#!/bin/bash\nhead -c 12 <&3 >&3\n")
 	u.Sh("chmod +x ~/bin/nsenter")
-	u.With("PATH="+u.Path("~/bin")+":"+h.Bin+":/usr/bin").Umwelt("up").Fails("hint: the sandbox did not start")
+	u.With("PATH=" + u.Path("~/bin") + ":" + h.Bin + ":/usr/bin").Umwelt("up").Fails("hint: the sandbox did not start")
 	h.Must(t, eventually(func() error { return leftoversOf(u) }))
 }
 

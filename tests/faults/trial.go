@@ -85,6 +85,7 @@ func (r *result) run(t testing.TB, seed uint64) {
 	r.said = append(r.said, next)
 	holds(checkNextCall(next))
 	if tr.mend != nil {
+		holds(s.checkWall())
 		tr.mend(s)
 	}
 	holds(s.checkRecovery(tr.activity), s.checkWall())
