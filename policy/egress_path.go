@@ -19,9 +19,10 @@ const (
 
 // canonicalPath gives equivalent spellings of a path one form. It decodes the
 // escapes that cannot change the path's structure, keeps those that can, and
-// escapes whatever is not printable ASCII.
+// escapes whatever is not printable ASCII. It also escapes all that a shell
+// reads within quotes, since people paste the rule that a refusal names.
 func canonicalPath(path string) string {
-	const plain, structural = "-_~!$&'()+,=:@", "/.;*"
+	const plain, structural = "-_~&()+,=:@", "/.;*"
 	var out strings.Builder
 	out.Grow(len(path))
 	for i := 0; i < len(path); i++ {

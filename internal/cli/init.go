@@ -68,9 +68,13 @@ func suggestInit(p project.Project) {
 }
 
 func writeStarter(p project.Project) error {
-	if _, err := os.Lstat(p.File()); err == nil && p.Pending() == "" {
+	switch _, err := os.Lstat(p.File()); {
+	case err == nil && p.Pending() == "":
 		say("%s exists already, and is accepted.", p.File())
 		return nil
+	case err != nil && p.Pending() != "":
+		// An agent may have removed it, to be rid of its hide list.
+		return fmt.Errorf("%s is gone, and the copy that you accepted still applies\nhint: restore it, or review its removal with `umwelt trust`", p.File())
 	}
 	starter, err := p.Starter()
 	if err != nil {

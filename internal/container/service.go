@@ -19,6 +19,7 @@ import (
 	"github.com/containers/podman/v5/pkg/bindings"
 
 	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/internal/text"
 )
 
 // projectLabel marks a project's containers.
@@ -152,7 +153,7 @@ func (s *service) imageEnv(ctx context.Context, image string) ([]string, error) 
 	type configured struct{ Config struct{ Env []string } }
 	found, err := do[configured](ctx, s, request{method: http.MethodGet, path: "/images/%s/json", name: image})
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the image %q: %w\nhint: umwelt pulls nothing; run `podman pull %[1]s` first", image, err)
+		return nil, fmt.Errorf("cannot use the image %q: %w\nhint: umwelt pulls nothing; run `podman pull %s` first", image, err, text.ShellWord(image))
 	}
 	return found.Config.Env, nil
 }

@@ -5,9 +5,9 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/umwelt-dev/umwelt/internal/text"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -22,26 +22,16 @@ const lineStart = `restrict,command="`
 
 func lineEnd(workspace, publicKey string) string {
 	// sshd takes its quotes off, and gives the rest to the login shell.
-	return " --workspace " + strings.ReplaceAll(quote(workspace), `"`, `\"`) + `" ` + publicKey + " umwelt"
-}
-
-var plainWord = regexp.MustCompile(`^[\w./+-]+$`)
-
-// quote makes s one word for a shell.
-func quote(s string) string {
-	if plainWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return " --workspace " + strings.ReplaceAll(text.ShellWord(workspace), `"`, `\"`) + `" ` + publicKey + " umwelt"
 }
 
 // authorize checks umwelt on the server and, unless the line is only to be
 // printed, installs it.
 func (h Hosts) authorize(ctx context.Context, req Request, publicKey string) (string, trustedKey, error) {
 	end := lineEnd(req.Workspace, publicKey)
-	script := serverScript + fmt.Sprintf("check %s %d\n", quote(req.Workspace), ipc.Version)
+	script := serverScript + fmt.Sprintf("check %s %d\n", text.ShellWord(req.Workspace), ipc.Version)
 	if !req.Print {
-		script += fmt.Sprintf("add_line %s %s\"$relay\"%s\n", quote(publicKey), quote(lineStart), quote(end))
+		script += fmt.Sprintf("add_line %s %s\"$relay\"%s\n", text.ShellWord(publicKey), text.ShellWord(lineStart), text.ShellWord(end))
 	}
 	out, trusted, err := h.login(ctx, req.Destination, script+`say relay "$relay"`+"\n")
 	if err != nil {
@@ -56,7 +46,7 @@ func (h Hosts) authorize(ctx context.Context, req Request, publicKey string) (st
 }
 
 func (h Hosts) deauthorize(ctx context.Context, added note) error {
-	out, _, err := h.login(ctx, added.Destination, serverScript+"remove_line "+quote(added.PublicKey)+"\nsay removed yes\n")
+	out, _, err := h.login(ctx, added.Destination, serverScript+"remove_line "+text.ShellWord(added.PublicKey)+"\nsay removed yes\n")
 	if err == nil && report(out, "removed") == "" {
 		err = errors.New("the server did not run the removal")
 	}

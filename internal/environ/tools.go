@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-dev/umwelt/internal/project"
+	"github.com/umwelt-dev/umwelt/internal/safefile"
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
@@ -62,13 +63,13 @@ func NeededTools(p project.Project, c project.Config, toolchains []project.Toolc
 	return o
 }
 
-// addInterpreter looks for the Python that a virtual environment links to. The
-// agent can repoint that link, so it only ever picks among fixed places.
+// addInterpreter looks for the Python that a virtual environment was made with.
+// The agent can write that record, so it only ever picks among fixed places.
 func (o *Outside) addInterpreter() {
 	for _, venv := range []string{".venv", "venv"} {
-		python := project.Resolve(filepath.Join(o.project.Workspace, venv, "bin/python"))
+		record, _ := safefile.Read(filepath.Join(o.project.Workspace, venv, "pyvenv.cfg"), policy.MaxFileSize)
 		for _, place := range []string{".pyenv", ".local/share/uv/python"} {
-			if root, err := o.config.Finder.Resolve(filepath.Join(o.project.RealHome, place)); err == nil && policy.Within(python, root) && !o.sees(python) {
+			if root, err := o.config.Finder.Resolve(filepath.Join(o.project.RealHome, place)); err == nil && strings.Contains(record, "/"+place+"/") {
 				o.add(root, []string{root})
 			}
 		}
@@ -142,7 +143,7 @@ func SettingsLeftOut(p project.Project, c project.Config, toolchains []project.T
 // NotSetUp names `umwelt init` to a project that would gain by it, and returns
 // "" for any other.
 func NotSetUp(p project.Project, c project.Config) string {
-	if _, err := os.Lstat(p.File()); err == nil || len(c.Sandbox.Cache) > 0 || len(p.Toolchains()) == 0 {
+	if _, err := os.Lstat(p.File()); err == nil || len(c.Sandbox.Cache) > 0 || len(p.Toolchains()) == 0 || p.Pending() != "" {
 		return ""
 	}
 	return "this project keeps no cache, so each run downloads and compiles everything again\nhint: `umwelt init` sets one up, and finds toolchains that the sandbox lacks"

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/internal/text"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -79,15 +80,15 @@ func (m *Manager) takeShell() (*shell, error) {
 // send gives the shell its command, and the command its input.
 func (s *shell) send(req ipc.ExecRequest) {
 	var script strings.Builder
-	fmt.Fprintf(&script, "echo >&4\ncd -- %s || exit\nunset OLDPWD\nSECONDS=0\n", quote(req.Dir))
+	fmt.Fprintf(&script, "echo >&4\ncd -- %s || exit\nunset OLDPWD\nSECONDS=0\n", text.ShellWord(req.Dir))
 	if req.Stdin == "" {
 		// Some tools search a pipe, even an empty one, instead of the directory.
 		script.WriteString("exec </dev/null\n")
 	}
 	for _, name := range slices.Sorted(maps.Keys(req.Env)) {
-		fmt.Fprintf(&script, "export %s\n", quote(name+"="+req.Env[name]))
+		fmt.Fprintf(&script, "export %s\n", text.ShellWord(name+"="+req.Env[name]))
 	}
-	fmt.Fprintf(&script, "_umwelt=%s\n", quote(req.Command))
+	fmt.Fprintf(&script, "_umwelt=%s\n", text.ShellWord(req.Command))
 
 	go func() {
 		_, _ = s.script.WriteString(script.String()) // the receipt tells
@@ -105,8 +106,6 @@ func (s *shell) gotCommand() bool {
 	_ = raw.Control(func(fd uintptr) { waiting, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
 	return waiting > 0
 }
-
-func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
 // lookPath finds a program as a shell in workDir would, or returns "".
 func lookPath(name, path, workDir string) string {

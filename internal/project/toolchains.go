@@ -1,10 +1,11 @@
 package project
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/umwelt-dev/umwelt/internal/safefile"
 )
 
 // Toolchain is what umwelt knows of one way to build a project.
@@ -35,7 +36,7 @@ var toolchains = []Toolchain{{
 	Name: "Node", Programs: []string{"node", "npm", "pnpm", "yarn", "bun"}, Test: "npm test",
 	Settings: []string{"NPM_CONFIG_REGISTRY", "npm_config_registry", "~/.npmrc", "~/.yarnrc.yml"},
 	markers:  []string{"package.json"},
-	caches:   []string{"~/.cache", "~/.npm", "~/.local/share/pnpm"},
+	caches:   []string{"~/.cache", "~/.npm"},
 	registry: `NPM_CONFIG_REGISTRY = "https://pkgs.example.com"`,
 }, {
 	Name: "Python", Programs: []string{"python3", "uv", "poetry"}, Test: "python3 -m unittest",
@@ -66,15 +67,21 @@ func (p Project) Toolchains() []Toolchain {
 	return slices.DeleteFunc(slices.Clone(toolchains), func(t Toolchain) bool { return !slices.ContainsFunc(t.markers, p.holds) })
 }
 
-func (p Project) holds(name string) bool {
-	return exists(filepath.Join(p.Workspace, name)) || len(p.OneLevelDown(name)) > 0
+func (p Project) holds(name string) bool { return p.has(name) || len(p.OneLevelDown(name)) > 0 }
+
+// has follows no link, by which the agent could ask what the host has.
+func (p Project) has(local string) bool {
+	_, _, err := safefile.Lookup(filepath.Join(p.Workspace, local))
+	return err == nil
 }
 
 // OneLevelDown returns the workspace's own directories that hold name.
-func (p Project) OneLevelDown(name string) []string {
-	found, _ := fs.Glob(os.DirFS(p.Workspace), "*/"+name)
-	for i := range found {
-		found[i] = filepath.Dir(found[i])
+func (p Project) OneLevelDown(name string) (dirs []string) {
+	entries, _ := os.ReadDir(p.Workspace)
+	for _, entry := range entries {
+		if entry.IsDir() && p.has(filepath.Join(entry.Name(), name)) {
+			dirs = append(dirs, entry.Name())
+		}
 	}
-	return found
+	return dirs
 }

@@ -20,19 +20,16 @@ func Blocked(blocked []ipc.Blocked, reader ipc.Role) string {
 	if !slices.ContainsFunc(blocked, func(b ipc.Blocked) bool { return b.Rule != "" }) {
 		return strings.Join(lines, "\n")
 	}
-	// A package manager stops at its first refusal, so the narrowest rules
-	// would take a round for every file.
-	downloads := downloadRules(blocked)
+	one, all := "if the task needs one, ask with the egress tool", `ask for every path there: %q`
 	if reader == ipc.RolePerson {
-		lines = append(lines, "hint: allow one with `umwelt egress --save 'RULE'`; a final /* covers everything below a path")
-		if len(downloads) > 0 {
-			lines = append(lines, "hint: for a package registry, allow all its downloads: umwelt egress --save '"+strings.Join(downloads, "' '")+"'")
-		}
-	} else {
-		lines = append(lines, "hint: if the task needs one, ask with the egress tool; a final /* covers everything below a path")
-		if len(downloads) > 0 {
-			lines = append(lines, `hint: for a package registry, ask for all its downloads at once: "`+strings.Join(downloads, `", "`)+`"`)
-		}
+		one, all = "allow one with `umwelt egress --save 'RULE'`", "allow every path there: umwelt egress --save '%s'"
+	}
+	lines = append(lines, "hint: "+one+"; a final /* covers everything below a path")
+	// A package manager stops at its first refusal, so the narrowest rules would
+	// take a round for every file. Each host gets a line, so that a stray one
+	// does not pass along with the registry.
+	for _, host := range downloadHosts(blocked) {
+		lines = append(lines, fmt.Sprintf("hint: if %s is a package registry, "+all, host, "GET,HEAD "+host))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -41,15 +38,15 @@ func Blocked(blocked []ipc.Blocked, reader ipc.Role) string {
 // chose that, and a person may paste it into a shell, so it must be plain.
 var download = regexp.MustCompile(`^(?:GET|HEAD) ((?:http://)?[a-z0-9_.-]+(?::\d+)?)(?:/|$)`)
 
-// downloadRules returns a read-only rule for each host that refused a fetch.
-func downloadRules(blocked []ipc.Blocked) (rules []string) {
+// downloadHosts returns those for which a fetch was refused.
+func downloadHosts(blocked []ipc.Blocked) (hosts []string) {
 	for _, b := range blocked {
 		if match := download.FindStringSubmatch(b.Rule); match != nil {
-			rules = append(rules, "GET,HEAD "+match[1])
+			hosts = append(hosts, match[1])
 		}
 	}
-	slices.Sort(rules)
-	return slices.Compact(rules)
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
 }
 
 func blockedLine(b ipc.Blocked) string {

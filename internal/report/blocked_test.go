@@ -15,7 +15,7 @@ func TestOnlyPlainHostsOfFetchesAreOfferedWhole(t *testing.T) {
 	} {
 		blocked = append(blocked, ipc.Blocked{Rule: rule})
 	}
-	if got, want := downloadRules(blocked), []string{"GET,HEAD b.test", "GET,HEAD http://a.test:8080"}; !slices.Equal(got, want) {
+	if got, want := downloadHosts(blocked), []string{"b.test", "http://a.test:8080"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/umwelt-dev/umwelt/internal/environ"
+	"github.com/umwelt-dev/umwelt/internal/text"
 	"github.com/umwelt-dev/umwelt/ipc"
 	"github.com/umwelt-dev/umwelt/policy"
 )
@@ -133,5 +134,5 @@ func (r *run) worktreeAdvice() string {
 		return ""
 	}
 	return fmt.Sprintf("this workspace's git directory is %q, which the sandbox cannot write, so git will fail\n"+
-		"hint: ask for it with the grant tool, mode rw, or run: umwelt grant --rw %[1]q", main)
+		"hint: ask for it with the grant tool, mode rw, or run: umwelt grant --rw %s", main, text.ShellWord(main))
 }

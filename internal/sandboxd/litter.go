@@ -20,6 +20,9 @@ const changingPrefix = "changing-"
 
 // markChanging returns the function to call once init has answered.
 func (r *run) markChanging(path string) (answered func()) {
+	if len(path) > unix.PathMax { // which init refuses, and which would be slow to resolve
+		return func() {}
+	}
 	p := r.d.project
 	dir := filepath.Dir(project.Resolve(policy.ExpandPath(path, p.Home, p.Workspace)))
 	mark := filepath.Join(r.d.dir, changingPrefix+newID())

@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -53,6 +54,19 @@ func Brief(s string, limit int) string {
 	}
 	return string(runes)
 }
+
+var plainWord = regexp.MustCompile(`^[\w./+-]+$`)
+
+// ShellWord makes s one word for a shell, fish included. Any text of an agent's
+// in a command that a person may paste needs it: %q would leave $(...) live.
+func ShellWord(s string) string {
+	if plainWord.MatchString(s) {
+		return s
+	}
+	return "'" + escapeForShell(s) + "'"
+}
+
+var escapeForShell = strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`).Replace
 
 // JSON escapes the characters that encoded JSON may hold as they are, but that
 // [Line] would not pass. The value stays the same.

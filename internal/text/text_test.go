@@ -2,6 +2,7 @@ package text
 
 import (
 	"encoding/json"
+	"os/exec"
 	"testing"
 )
 
@@ -26,5 +27,14 @@ func TestEscapedJSONKeepsItsValue(t *testing.T) {
 	var decoded string
 	if err := json.Unmarshal([]byte(escaped), &decoded); err != nil || decoded != value || Line(escaped) != escaped {
 		t.Errorf("%q decodes to %q: %v", escaped, decoded, err)
+	}
+}
+
+func TestAShellReadsAWordBackAsItWas(t *testing.T) {
+	for _, word := range []string{"plain/1.2", "", "a b", `$(echo x)`, "`echo x`", `it's`, `\'$(echo x)\`, "*\n~!\"", "\xff"} {
+		out, err := exec.Command("sh", "-c", "printf '[%s]' "+ShellWord(word)).Output()
+		if err != nil || string(out) != "["+word+"]" {
+			t.Errorf("%q came back as %q, %v", word, out, err)
+		}
 	}
 }

@@ -83,7 +83,7 @@ func (n newcomer) fetchAsPerson(argv ...string) {
 	blocked := n.Umwelt(run...)
 	blocked.Fails("the network blocked")
 	h.Equal(n.T, n.registry.Count(), 0)
-	n.Sh(find(n.T, blocked.Stderr, `all its downloads: (.*)`))
+	n.Sh(find(n.T, blocked.Stderr, `every path there: (.*)`))
 	h.Contains(n.T, n.Read(".umwelt.toml"), `egress = ["GET,HEAD `+n.registry.Name+`"]`)
 	n.Umwelt(run...).OK()
 }
@@ -92,7 +92,7 @@ func (n newcomer) fetchAsPerson(argv ...string) {
 func (n newcomer) fetchAsAgent(command string) *h.Agent {
 	n.T.Helper()
 	agent, person := n.AgentAndPerson()
-	rule := find(n.T, agent.Exec(command).Fails("the network blocked").Text, `all its downloads at once: "(.*)"`)
+	rule := find(n.T, agent.Exec(command).Fails("the network blocked").Text, `every path there: "(.*)"`)
 	h.Equal(n.T, n.registry.Count(), 0)
 	agent.Call("egress", h.Args{"rules": []string{rule}, "reason": "the project's dependency"}).OK()
 	h.Lacks(n.T, agent.Exec(command).OK().Text, "[umwelt]")

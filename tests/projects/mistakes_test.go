@@ -43,6 +43,29 @@ func TestARunOnATerminalNamesInitUntilItIsDone(t *testing.T) {
 	h.Lacks(t, shown(), "umwelt init")
 }
 
+func TestInitDoesNotAcceptTheRemovalOfTheFile(t *testing.T) {
+	t.Parallel()
+	u := withGo(t)
+	u.Write(".env", "canary")
+	u.Write(".umwelt.toml", `hide = [".env"]`)
+	u.Umwelt("trust", "--yes").OK()
+	u.Umwelt("run", "rm", ".umwelt.toml").OK()
+	h.Lacks(t, u.Umwelt("status").OK(), "keeps no cache")
+	u.Umwelt("init").Fails("umwelt trust")
+	u.Umwelt("run", "cat", ".env").Fails("Permission denied")
+
+	u.Umwelt("trust", "--yes").OK()
+	u.Umwelt("init").OK()
+}
+
+func TestACommandToPasteRunsNothingOfTheAgents(t *testing.T) {
+	t.Parallel()
+	u := h.NewUser(t).In("code/app")
+	u.Write(".git", "gitdir: "+u.Home+"/$(touch pwned)'`touch pwned`\n")
+	u.Run("bash", "-c", find(t, u.Umwelt("run", "true").Stderr, `or run: (umwelt grant .*)`)).Fails("cannot grant", "$(touch pwned)")
+	h.Equal(t, u.Exists("pwned"), false)
+}
+
 func TestInitKeepsTheRestOfTheUsersFile(t *testing.T) {
 	t.Parallel()
 	u := withGo(t)

@@ -16,7 +16,7 @@ import (
 // workspace it could touch.
 func traces(u *h.User) string {
 	u.T.Helper()
-	return u.Sh(`find ~/.config ~/.cache ~/.local/state $XDG_RUNTIME_DIR/umwelt /tmp /var/tmp /dev/shm -user $USER 2>/dev/null | sort
+	return u.Sh(`find ~/.config ~/.cache ~/.local/state $XDG_RUNTIME_DIR/umwelt /tmp /var/tmp /dev/shm -user $USER ! -name podman.sock 2>/dev/null | sort
 		find ~/code -printf '%p %s %C@\n' | sort; cat ~/.local/state/umwelt/projects/*/*.jsonl; podman ps --all --quiet`)
 }
 
