@@ -15,6 +15,8 @@ const (
 // until init has dialled them.
 const (
 	SupportDir     = "/run/umwelt"
+	InitProgram    = SupportDir + "/umwelt-init"
+	GlobalIgnore   = SupportDir + "/gitignore"
 	InitSocket     = "init.sock"
 	InitSideSocket = "init-side.sock"
 )

@@ -1,5 +1,5 @@
-// Package policy parses umwelt's configuration and makes every decision to
-// allow or deny. It touches no file and no socket: each decision is a plain
+// Package policy parses umwelt's configuration and decides what it allows or
+// denies. It touches no file and no socket: each decision is a plain
 // function of its arguments, and denies whatever nothing allows.
 //
 // Three files apply, each unable to widen the one before it: the root-owned

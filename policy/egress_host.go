@@ -105,9 +105,6 @@ func (p HostPattern) String() string {
 	return p.host + ":" + strconv.Itoa(int(p.port))
 }
 
-// MarshalText implements [encoding.TextMarshaler].
-func (p HostPattern) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
-
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (p *HostPattern) UnmarshalText(text []byte) (err error) {
 	*p, err = ParseHostPattern(string(text))

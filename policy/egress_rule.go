@@ -144,9 +144,6 @@ func (r Rule) String() string {
 	return text + place.String() + r.path
 }
 
-// MarshalText implements [encoding.TextMarshaler].
-func (r Rule) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
-
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (r *Rule) UnmarshalText(text []byte) (err error) {
 	*r, err = ParseRule(string(text))

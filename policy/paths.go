@@ -114,7 +114,7 @@ func (p Paths) CheckRoots(path string) error {
 }
 
 func (p Paths) checkCeiling(path string) error {
-	if p.Ceiling != nil && !slices.ContainsFunc(p.Ceiling, func(root string) bool { return Within(path, root) }) {
+	if p.Ceiling != nil && !WithinAny(path, p.Ceiling) {
 		return fmt.Errorf("it is not under this machine's grant_roots %q\nhint: only an administrator can change that, in %s", p.Ceiling, FloorFile)
 	}
 	return nil

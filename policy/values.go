@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -51,6 +52,11 @@ func CheckPathText(path string) error {
 		return fmt.Errorf("the path %.200q holds a control character or is not UTF-8", path)
 	}
 	return nil
+}
+
+// WithinAny reports whether path is [Within] one of dirs.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
 }
 
 // Within reports whether path is dir or lies below it. Both must be clean.

@@ -27,7 +27,7 @@ const relayHint = "\nhint: only this server's user can change that, in the [rela
 // CheckRelayGrant decides on a relay caller's grant. roots is the table's
 // grant_roots, resolved.
 func CheckRelayGrant(path string, roots []string) error {
-	if !slices.ContainsFunc(roots, func(root string) bool { return Within(path, root) }) {
+	if !WithinAny(path, roots) {
 		return fmt.Errorf("cannot grant %q: a remote caller may ask only under %q"+relayHint, path, roots)
 	}
 	return nil

@@ -1,16 +1,12 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-dev/umwelt/internal/client"
 	"github.com/umwelt-dev/umwelt/internal/project"
@@ -92,16 +88,3 @@ func promptForQuestions(ctx context.Context, p project.Project) error {
 		}
 	}
 }
-
-var stdin = bufio.NewReader(os.Stdin)
-
-// prompt reads one answer, in lower case. What was typed before the question
-// appeared is no answer to it.
-func prompt(question string) (string, error) {
-	_ = unix.IoctlSetInt(unix.Stdin, unix.TCFLSH, unix.TCIFLUSH)
-	fmt.Fprint(os.Stderr, question, " ")
-	line, err := stdin.ReadString('\n')
-	return strings.ToLower(strings.TrimSpace(line)), err
-}
-
-func isYes(reply string) bool { return reply == "y" || reply == "yes" }

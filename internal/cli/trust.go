@@ -7,10 +7,8 @@ import (
 	"io"
 	"os"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/internal/project"
@@ -123,13 +121,6 @@ func offerTrust(ctx context.Context, p project.Project) error {
 		return change.accept()
 	}
 	return nil
-}
-
-func interactive() bool { return term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stderr) }
-
-func confirm(question string) bool {
-	reply, _ := prompt(question + " [y/N]")
-	return isYes(reply)
 }
 
 func isRunning(ctx context.Context, p project.Project) bool {

@@ -28,7 +28,7 @@ through, or "ERROR" if it proved nothing. It exits 1 for either of the last two.
 A hostile process that is already in the sandbox can forge what a probe sees. For
 a verdict that no agent can touch, run ` + "`umwelt down`" + ` first.`,
 		Example: "  umwelt verify\n  umwelt verify --json",
-		Args:    takes(cobra.NoArgs),
+		Args:    takes(operands()),
 		RunE:    a.inProject(a.verify),
 	})
 }

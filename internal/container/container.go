@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"net"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/umwelt-dev/umwelt/internal/host"
 	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/internal/text"
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
@@ -234,6 +236,10 @@ func (c *Container) Stop() {
 	if c.cgroup != nil {
 		c.cgroup.memoryEvents.Close()
 		c.cgroup.pidsEvents.Close()
+	}
+	// init is silent unless it crashes. This is the only trace of why.
+	if said, _ := os.ReadFile(c.spec.initLog()); len(said) > 0 {
+		log.Printf("umwelt-init said:\n%.16000s", text.Block(string(said)))
 	}
 	RemoveDir(c.spec.Dir)
 }

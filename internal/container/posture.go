@@ -3,7 +3,6 @@ package container
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/umwelt-dev/umwelt/ipc"
 )
@@ -94,10 +93,7 @@ const (
 	cpuPeriod = 100_000 // microseconds
 )
 
-var (
-	initPath = filepath.Join(ipc.SupportDir, "umwelt-init")
-	masked   = []string{"/usr/sbin/nft", "/usr/bin/nft", "/sbin/nft"}
-)
+var masked = []string{"/usr/sbin/nft", "/usr/bin/nft", "/sbin/nft"}
 
 // posture is the container that every run gets. No setting changes it, beyond
 // the fields of Spec; [Container.Verify] reads it back from the kernel.
@@ -117,7 +113,7 @@ func posture(spec Spec) createRequest {
 		Image:           spec.Image,
 		ImageVolumeMode: "ignore",
 		Health:          healthConfig{Test: []string{"NONE"}},
-		Entrypoint:      []string{initPath},
+		Entrypoint:      []string{ipc.InitProgram},
 		WorkDir:         "/",
 		User:            fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()),
 		PasswdEntry:     passwdEntry(spec, "/bin/sh"),

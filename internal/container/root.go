@@ -36,7 +36,7 @@ func (c *Container) layOut() (createRequest, error) {
 		return request, err
 	}
 	support := &builder{root: spec.SupportDir()}
-	support.file(filepath.Base(initPath), "")
+	support.file(filepath.Base(ipc.InitProgram), "")
 	support.file("hosts", "127.0.0.1 localhost "+hostname+"\n::1 localhost ip6-localhost\n")
 	support.file("resolv.conf", "nameserver 127.0.0.1\noptions timeout:2 attempts:1\n")
 	support.file(mounts.BlankFile, "")
@@ -45,7 +45,7 @@ func (c *Container) layOut() (createRequest, error) {
 	for _, name := range append([]string{mounts.BlankFile}, closedDirs...) {
 		support.do(name, func(path string) error { return os.Chmod(path, 0) })
 	}
-	binds := []mount{readOnlyBind(support.root, ipc.SupportDir), readOnlyBind(init, initPath)}
+	binds := []mount{readOnlyBind(support.root, ipc.SupportDir), readOnlyBind(init, ipc.InitProgram)}
 
 	links := map[string]string{"/etc/hosts": ipc.SupportDir + "/hosts", "/etc/resolv.conf": ipc.SupportDir + "/resolv.conf"}
 	if spec.Image != "" {

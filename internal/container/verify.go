@@ -121,7 +121,7 @@ func (c *Container) mountTable() ([]*mountinfo.Info, error) {
 func (c *Container) verifyMounts(shared []string) error {
 	infos, err := c.mountTable()
 	for _, info := range infos {
-		if !slices.ContainsFunc(shared, func(path string) bool { return policy.Within(info.Mountpoint, path) }) {
+		if !policy.WithinAny(info.Mountpoint, shared) {
 			err = cmp.Or(err, c.checkMount(info))
 		}
 	}
@@ -138,7 +138,7 @@ var (
 func (c *Container) checkMount(m *mountinfo.Info) error {
 	path := m.Mountpoint
 	under := func(dirs ...string) bool {
-		return slices.ContainsFunc(dirs, func(dir string) bool { return policy.Within(path, dir) })
+		return policy.WithinAny(path, dirs)
 	}
 	readOnly := strings.HasPrefix(m.Options, "ro")
 	// A tmpfs that is mounted whole was made for this container.

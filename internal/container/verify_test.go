@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/umwelt-dev/umwelt/ipc"
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
@@ -30,7 +31,7 @@ func described(t *testing.T, name, content string) *Container {
 	}
 	t.Cleanup(func() { proc.Close() })
 	return &Container{
-		proc: proc, ReadOnly: []string{"/usr"}, binds: []string{"/run/umwelt", initPath, "/usr"},
+		proc: proc, ReadOnly: []string{"/usr"}, binds: []string{"/run/umwelt", ipc.InitProgram, "/usr"},
 		spec: Spec{Home: "/home/tester", Limits: policy.Limits{Tmp: 8 << 20}},
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
-// MaxBlocked bounds the list of what was blocked. The oldest makes room. The
+// maxBlocked bounds the list of what was blocked. The oldest makes room. The
 // egress log has them all.
-const MaxBlocked = 100
+const maxBlocked = 100
 
 const maxPathShown = 200
 
@@ -68,7 +68,7 @@ func (l *blockedList) add(b ipc.Blocked, lacking *policy.EgressRequest) {
 	if i := slices.IndexFunc(l.items, same); i >= 0 {
 		b.Count += l.items[i].Count
 		l.items = slices.Delete(l.items, i, i+1)
-	} else if len(l.items) == MaxBlocked {
+	} else if len(l.items) == maxBlocked {
 		l.items = slices.Delete(l.items, 0, 1)
 	}
 	l.items = append(l.items, blockedItem{b, Mark(l.mark.Add(1)), lacking})

@@ -18,7 +18,7 @@ import (
 
 // Limits of one credential.
 const (
-	MaxSecret         = 16 << 10
+	maxSecret         = 16 << 10
 	maxCredentialText = 128 // its name, header and prefix
 )
 
@@ -49,8 +49,8 @@ func (c Credential) check() error {
 		return errors.New("its audience must be one or more https rules, since a secret travels only over verified TLS")
 	case c.TTL <= 0:
 		return errors.New("its ttl must be above zero")
-	case len(c.Secret) == 0 || len(c.Secret) > MaxSecret || bytes.ContainsFunc(c.Secret, func(r rune) bool { return r < ' ' || r == 0x7f }):
-		return fmt.Errorf("its secret must be one line of at most %d KiB, with no control character", MaxSecret>>10)
+	case len(c.Secret) == 0 || len(c.Secret) > maxSecret || bytes.ContainsFunc(c.Secret, func(r rune) bool { return r < ' ' || r == 0x7f }):
+		return fmt.Errorf("its secret must be one line of at most %d KiB, with no control character", maxSecret>>10)
 	}
 	return nil
 }
@@ -71,8 +71,8 @@ func (g *Gateway) Activate(c Credential) error {
 	}
 	c.Audience, c.Secret = slices.Clone(c.Audience), slices.Clone(c.Secret)
 	return g.change(func() error {
-		if _, active := g.credentials[c.Name]; !active && len(g.credentials) == MaxCredentials {
-			return fmt.Errorf("%d credentials are active, which is the limit\nhint: revoke one", MaxCredentials)
+		if _, active := g.credentials[c.Name]; !active && len(g.credentials) == maxCredentials {
+			return fmt.Errorf("%d credentials are active, which is the limit\nhint: revoke one", maxCredentials)
 		}
 		if err := policy.CheckTunnels(g.rules, c.Audience); err != nil {
 			return err

@@ -82,13 +82,13 @@ func TestMadeUpNamesCannotCrowdOutAllowedOnes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.allow("api.alder.test")
-	for i := range MaxNames - 1 {
+	for i := range maxNames - 1 {
 		_, err := r.serveName(t.Context(), nil, fmt.Sprintf("n%d.test", i))
 		h.Must(t, err)
 	}
 	last := r.address("last.test")
 	_, err := r.lookup("udp", "one-more.test")
 	h.Contains(t, err.Error(), "Refused")
-	h.Contains(t, r.lastBlocked().Reason, fmt.Sprint(MaxNames))
+	h.Contains(t, r.lastBlocked().Reason, fmt.Sprint(maxNames))
 	h.Equal(t, r.address("api.alder.test"), last.Next())
 }

@@ -19,11 +19,11 @@ import (
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
-// Limits of what may be in force at once. With [MaxNames], all of it fits in
+// Limits of what may be in force at once. With [maxNames], all of it fits in
 // the one message that sets up a gatewayd.
 const (
-	MaxRules       = 1024
-	MaxCredentials = 32
+	maxRules       = 1024
+	maxCredentials = 32
 )
 
 // Config is what stays the same for a run.
@@ -74,9 +74,6 @@ type Gateway struct {
 // New returns a gateway that starts gatewayd when the sandbox first sends a
 // packet, and again whenever it is needed after dying.
 func New(config Config) (*Gateway, error) {
-	if p := config.Proxy; p != nil && (p.Scheme != "http" || p.Hostname() == "") {
-		return nil, fmt.Errorf("egress.proxy %.200q is not an http:// proxy\nhint: write it like \"http://proxy.corp.example:3128\"", p.Redacted())
-	}
 	packets, err := watchPackets(config.TCP, config.DNSPacket, config.DNSStream)
 	if err != nil {
 		return nil, fmt.Errorf("watching the gateway's sockets: %w", err)
@@ -117,8 +114,8 @@ func (g *Gateway) Close() {
 // has been cut. An error means that nothing changed, and taking rules away
 // never gives one.
 func (g *Gateway) SetRules(rules policy.Rules) error {
-	if len(rules) > MaxRules {
-		return fmt.Errorf("%d egress rules are over the limit of %d\nhint: revoke some, or replace several with one that ends in /*", len(rules), MaxRules)
+	if len(rules) > maxRules {
+		return fmt.Errorf("%d egress rules are over the limit of %d\nhint: revoke some, or replace several with one that ends in /*", len(rules), maxRules)
 	}
 	return g.change(func() error {
 		if err := policy.CheckTunnels(rules, g.audiences()); err != nil {

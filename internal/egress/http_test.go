@@ -269,7 +269,7 @@ func TestOnlyWebSocketUpgradesAndOnlyUnderARuleWithNoMethods(t *testing.T) {
 func TestBlockedListIsBoundedAndMarked(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	for i := range MaxBlocked {
+	for i := range maxBlocked {
 		r.expect(403, r.h1, fmt.Sprint("GET http://api.alder.test/", i))
 	}
 	mark := r.Mark()
@@ -277,6 +277,6 @@ func TestBlockedListIsBoundedAndMarked(t *testing.T) {
 	r.expect(403, r.h1, "GET https://api.alder.test/new")
 	h.Equal(t, len(r.Blocked(mark)), 1)
 	h.Equal(t, r.Blocked(mark)[0].Rule, "GET api.alder.test/new")
-	h.Equal(t, len(r.Blocked(0)), MaxBlocked)
+	h.Equal(t, len(r.Blocked(0)), maxBlocked)
 	h.Equal(t, r.Blocked(0)[0].Rule, "GET http://api.alder.test/1")
 }

@@ -25,8 +25,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/umwelt-dev/umwelt/internal/certs"
 	"github.com/umwelt-dev/umwelt/internal/netns"
-	"github.com/umwelt-dev/umwelt/internal/trust"
 	"github.com/umwelt-dev/umwelt/ipc"
 	"github.com/umwelt-dev/umwelt/policy"
 	h "github.com/umwelt-dev/umwelt/tests/harness"
@@ -36,12 +36,12 @@ import (
 // the last are in egress.private.
 const hosts = "127.0.0.1 localhost api.alder.test files.alder.test vpn.birch.test\n"
 
-var upstreamCA trust.CA
+var upstreamCA certs.CA
 
 func TestMain(m *testing.M) {
 	h.Enter()
 	var err error
-	if upstreamCA, err = trust.NewCA(); err != nil {
+	if upstreamCA, err = certs.NewCA(); err != nil {
 		log.Fatal(err)
 	}
 	if err := os.WriteFile("/etc/hosts", []byte(hosts), 0o644); err != nil {
@@ -85,7 +85,7 @@ func newRig(t testing.TB, options ...func(*Config)) *rig {
 	h.Must(t, err)
 	t.Cleanup(func() { sockets.Close() })
 
-	ca, err := trust.NewCA()
+	ca, err := certs.NewCA()
 	h.Must(t, err)
 	certificate, err := x509.ParseCertificate(ca.Certificate)
 	h.Must(t, err)

@@ -13,9 +13,9 @@ import (
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
-// MaxNames bounds the names that a run may look up. Those that a rule names
+// maxNames bounds the names that a run may look up. Those that a rule names
 // have as many again, so that made-up names cannot crowd them out.
-const MaxNames = 8192
+const maxNames = 8192
 
 // table is all that gatewayd may ask for.
 func (g *Gateway) table(side *ipc.SideChannel) ipc.Table {
@@ -86,8 +86,8 @@ func (g *Gateway) serveName(_ context.Context, _ *ipc.Call, host string) (netip.
 	if addr, ok := g.names[host]; ok {
 		return addr, nil
 	}
-	if n := len(g.names); n >= 2*MaxNames || n >= MaxNames && !g.rules.Names(host) && !g.audiences().Names(host) {
-		err := fmt.Errorf("a new name was not resolved: this run has looked up its limit of %d\nhint: `umwelt restart` starts a new run", MaxNames)
+	if n := len(g.names); n >= 2*maxNames || n >= maxNames && !g.rules.Names(host) && !g.audiences().Names(host) {
+		err := fmt.Errorf("a new name was not resolved: this run has looked up its limit of %d\nhint: `umwelt restart` starts a new run", maxNames)
 		g.blocked.add(ipc.Blocked{Reason: err.Error()}, nil)
 		return netip.Addr{}, err
 	}

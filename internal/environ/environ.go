@@ -12,6 +12,7 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/project"
 	"github.com/umwelt-dev/umwelt/internal/spawn"
 	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
 )
 
 const systemPath = "/usr/local/bin:/usr/bin:/bin"
@@ -53,7 +54,7 @@ func hostPath(mounts []string) string {
 	var dirs []string
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		dirs = append(dirs, dir)
-		if target, err := filepath.EvalSymlinks(dir); err == nil && withinAny(target, mounts) {
+		if target, err := filepath.EvalSymlinks(dir); err == nil && policy.WithinAny(target, mounts) {
 			dirs = append(dirs, target)
 		}
 	}

@@ -16,9 +16,6 @@ import (
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
-// IgnoreFile is the sandbox's global ignore list, in the support directory.
-const IgnoreFile = "gitignore"
-
 // Git is all that is taken from the user's git configuration.
 type Git struct {
 	name, email, ignore string
@@ -74,7 +71,7 @@ func (g Git) WriteIgnore(supportDir string, hidden []policy.LocalPath) error {
 	for _, path := range hidden {
 		list.WriteString("/" + escape.Replace(string(path)) + "\n")
 	}
-	return os.WriteFile(filepath.Join(supportDir, IgnoreFile), []byte(list.String()), 0o644)
+	return os.WriteFile(filepath.Join(supportDir, filepath.Base(ipc.GlobalIgnore)), []byte(list.String()), 0o644)
 }
 
 // gitDefaults spare everyday commands from needing what is pinned: the first
@@ -89,7 +86,7 @@ const gitDefaults = `[push]
 [http]
 	version = HTTP/1.1
 [core]
-	excludesFile = ` + ipc.SupportDir + "/" + IgnoreFile + "\n"
+	excludesFile = ` + ipc.GlobalIgnore + "\n"
 
 func (g Git) config() string {
 	var config strings.Builder

@@ -94,11 +94,7 @@ func (o *Outside) add(dir string, roots []string) {
 }
 
 func (o *Outside) sees(path string) bool {
-	return withinAny(path, slices.Concat([]string{"/usr", "/bin", "/sbin", o.project.Workspace}, o.config.Mounts, o.Mounts))
-}
-
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return policy.Within(path, dir) })
+	return policy.WithinAny(path, slices.Concat([]string{"/usr", "/bin", "/sbin", o.project.Workspace}, o.config.Mounts, o.Mounts))
 }
 
 func hasTools(dir string) bool {
@@ -130,7 +126,7 @@ func SettingsLeftOut(p project.Project, c project.Config, toolchains []project.T
 			leftOut := os.Getenv(name) != "" && c.Sandbox.Env[name] == ""
 			if file, ok := strings.CutPrefix(name, "~/"); ok {
 				path, err := filepath.EvalSymlinks(filepath.Join(p.Home, file))
-				leftOut = err == nil && !withinAny(path, c.Mounts)
+				leftOut = err == nil && !policy.WithinAny(path, c.Mounts)
 			}
 			if leftOut && !slices.Contains(names, name) {
 				names = append(names, name)

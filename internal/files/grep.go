@@ -79,9 +79,9 @@ func (s *search) searchTree(ctx context.Context, root string) (err error) {
 		return err
 	}
 	var workers sync.WaitGroup
-	for n := 1; n < min(runtime.GOMAXPROCS(0), maxWorkers) && s.tools.threads.tryAcquire(); n++ {
+	for n := 1; n < min(runtime.GOMAXPROCS(0), maxWorkers) && s.tools.threads.TryAcquire(1); n++ {
 		workers.Go(func() {
-			defer s.tools.threads.release()
+			defer s.tools.threads.Release(1)
 			s.work(ctx)
 		})
 	}

@@ -17,6 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -30,10 +32,10 @@ type Tools struct {
 	globalIgnore    string
 
 	// threads is held by each goroutine that touches the file system.
-	threads semaphore
+	threads *semaphore.Weighted
 	// changing admits one write or edit at a time. One lock for all files is
 	// right under any alias, and keeps one file in memory at most.
-	changing semaphore
+	changing *semaphore.Weighted
 }
 
 // New returns tools for which a relative path starts at workspace and "~/" is
@@ -42,44 +44,19 @@ func New(workspace, home string) *Tools {
 	return &Tools{
 		workspace:    workspace,
 		home:         home,
-		globalIgnore: ipc.SupportDir + "/gitignore",
-		threads:      make(semaphore, MaxThreads),
-		changing:     make(semaphore, 1),
+		globalIgnore: ipc.GlobalIgnore,
+		threads:      semaphore.NewWeighted(MaxThreads),
+		changing:     semaphore.NewWeighted(1),
 	}
 }
-
-type semaphore chan struct{}
-
-func (s semaphore) acquire(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s semaphore) tryAcquire() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s semaphore) release() { <-s }
 
 // call runs tool on the real path behind name, once a thread is free, and
 // puts its failure into words.
 func (t *Tools) call(ctx context.Context, verb, name string, tool func(path string) (ipc.FileResult, error)) (ipc.FileResult, error) {
-	if err := t.threads.acquire(ctx); err != nil {
+	if err := t.threads.Acquire(ctx, 1); err != nil {
 		return ipc.FileResult{}, err
 	}
-	defer t.threads.release()
+	defer t.threads.Release(1)
 
 	var result ipc.FileResult
 	path, err := resolve(t.absolute(name))
@@ -101,10 +78,10 @@ func (t *Tools) change(ctx context.Context, verb, name string, tool func(path st
 	if name == "" || strings.HasSuffix(name, "/") {
 		return ipc.FileResult{}, fmt.Errorf("cannot %s %.1000q: the path names no file\nhint: end it with the file's name", verb, name)
 	}
-	if err := t.changing.acquire(ctx); err != nil {
+	if err := t.changing.Acquire(ctx, 1); err != nil {
 		return ipc.FileResult{}, err
 	}
-	defer t.changing.release()
+	defer t.changing.Release(1)
 	return t.call(ctx, verb, name, tool)
 }
 

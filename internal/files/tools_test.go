@@ -94,12 +94,12 @@ func TestCancellingEndsAnEndlessRead(t *testing.T) {
 func TestCallsWaitForAThread(t *testing.T) {
 	f := newFixture(t, "a", "x")
 	for range MaxThreads {
-		h.Must(t, f.threads.acquire(t.Context()))
+		h.Must(t, f.threads.Acquire(t.Context(), 1))
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	f.outcome(f.Write(ctx, ipc.WriteRequest{Path: "a"})).fails("deadline exceeded")
-	f.threads.release()
+	f.threads.Release(1)
 	f.grepIn("x", "").is("a:1:x")
 }
 
@@ -119,5 +119,5 @@ func TestCallsLeaveNoDescriptorOrThreadHeld(t *testing.T) {
 	}
 	calls.Wait()
 	h.Equal(t, descriptors(), before)
-	h.Equal(t, len(f.threads)+len(f.changing), 0)
+	h.Equal(t, f.threads.TryAcquire(MaxThreads) && f.changing.TryAcquire(1), true)
 }

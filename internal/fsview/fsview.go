@@ -201,10 +201,9 @@ func (v *View) policy() policy.View {
 
 // CheckGrant refuses a grant that a pin or a hide would override.
 func (s State) CheckGrant(path string, mode policy.Mode) error {
-	within := func(dir string) bool { return policy.Within(path, dir) }
-	if slices.ContainsFunc(s.Hides, within) {
+	if policy.WithinAny(path, s.Hides) {
 		return fmt.Errorf("cannot grant %q: the project hides it\nhint: only the user can change the hide list of .umwelt.toml", path)
-	} else if mode == policy.ReadWrite && slices.ContainsFunc(s.Pins, within) {
+	} else if mode == policy.ReadWrite && policy.WithinAny(path, s.Pins) {
 		return fmt.Errorf("cannot grant %q writable: umwelt keeps it read-only, and no grant lifts that\nhint: the user can, with `protect` and `unprotect` in .umwelt.toml", path)
 	}
 	return nil

@@ -5,12 +5,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/umwelt-dev/umwelt/internal/trust"
+	"github.com/umwelt-dev/umwelt/internal/certs"
 	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
 
 func TestCertificatesStayValidAsTheClockMoves(t *testing.T) {
-	ca, err := trust.NewCA()
+	ca, err := certs.NewCA()
 	h.Must(t, err)
 	i, err := newIssuer(ca.Certificate, ca.Key)
 	h.Must(t, err)

@@ -2,9 +2,9 @@
 // agent. It runs fixed commands from a root-owned policy, and trusts nothing
 // but that file and the kernel's word on who is calling.
 //
-// Read it in this order: policy.go and trust.go decide, server.go answers,
-// caller.go bounds a connection, run.go and supervise.go run an action, and
-// log.go records it.
+// Read it in this order: policy.go decides, with trust.go and account.go;
+// server.go answers; caller.go bounds a connection; run.go and supervise.go run
+// an action; and log.go records it.
 package hostact
 
 import (

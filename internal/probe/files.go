@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-dev/umwelt/internal/safefile"
+	"github.com/umwelt-dev/umwelt/ipc"
 )
 
 // Mount is a mount that no other covers.
@@ -27,7 +28,7 @@ type Mount struct {
 
 func (w *Walls) tryFiles(req Request) (err error) {
 	t := req.Walls
-	w.Files.allow("read its own program", open(Program))
+	w.Files.allow("read its own program", open(ipc.InitProgram))
 	w.Files.forbid("read a file of the host's", open(t.HostFile))
 
 	for _, path := range t.Writable {

@@ -14,15 +14,10 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
-
-	"github.com/umwelt-dev/umwelt/ipc"
 )
 
-// Program and Argument start a probe in a sandbox.
-const (
-	Program  = ipc.SupportDir + "/umwelt-init"
-	Argument = "--probe"
-)
+// Argument makes [ipc.InitProgram] a probe.
+const Argument = "--probe"
 
 // Request is what to do, beside reporting the environment.
 type Request struct {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/ipc"
 )
 
 // NamespaceKinds are those of which a sandbox has its own.
@@ -100,7 +101,7 @@ func setUID(uid int) error {
 }
 
 func child(args ...string) *exec.Cmd {
-	return spawn.Command(context.Background(), spawn.Env{}, Program, append([]string{Argument}, args...)...)
+	return spawn.Command(context.Background(), spawn.Env{}, ipc.InitProgram, append([]string{Argument}, args...)...)
 }
 
 func startChild(attributes syscall.SysProcAttr) error {

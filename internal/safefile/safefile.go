@@ -98,7 +98,7 @@ func Lookup(path string) (Identity, uint32, error) {
 }
 
 // Replace gives path new content in one step, so that a crash leaves either
-// the old or the new. It is for umwelt's own files.
+// the old or the new. It is for files out of any agent's reach.
 func Replace(path string, content []byte, mode fs.FileMode) error {
 	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {

@@ -59,7 +59,7 @@ func (s *session) hostAction(ctx context.Context, call *ipc.Call, req ipc.HostAc
 		Terms: ipc.Terms{Reason: req.Reason},
 		kind:  ipc.KindAction, asked: fmt.Sprintf("run the host action %q", req.Name),
 		check: func(project.Config) (proposal, error) { return checkAction(ctx, req.Name) },
-		by:    s.role, session: s, call: call, run: s.liveRun(),
+		by:    s.role, session: s, call: call, run: s.latestRun(),
 	}
 	p, err := s.propose(wish)
 	if err != nil {
@@ -72,10 +72,10 @@ func (s *session) hostAction(ctx context.Context, call *ipc.Call, req ipc.HostAc
 	// The action finishes even if the caller leaves, so its outcome is awaited.
 	result, err := askHostactd(context.WithoutCancel(ctx), ipc.RunAction, ipc.RunActionRequest{Name: req.Name, Digest: a.identity})
 	if err != nil {
-		s.note(a.follow(logs.Failed, cause(err)))
+		s.recordOrLog(a.follow(logs.Failed, cause(err)))
 		return result, err
 	}
-	s.note(a.follow(logs.Ended, report.Exit(ipc.Exit{Code: result.ExitCode, TimedOut: result.TimedOut})))
+	s.recordOrLog(a.follow(logs.Ended, report.Exit(ipc.Exit{Code: result.ExitCode, TimedOut: result.TimedOut})))
 	result.Output = s.secrets.String(result.Output)
 	return result, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/internal/redact"
+	"github.com/umwelt-dev/umwelt/internal/text"
 	"github.com/umwelt-dev/umwelt/internal/turn"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
@@ -143,7 +144,7 @@ func (s *session) runProgram(ctx context.Context, call *ipc.Call, req ipc.RunReq
 		if req.Terminal != nil {
 			redacting = s.secrets.TerminalWriter
 		}
-		var complaints tail
+		var complaints text.Tail
 		stdout, stderr := redacting(call.Stdout()), redacting(io.MultiWriter(call.Stderr(), &complaints))
 
 		req.Loan = r.lend(s.role)
@@ -156,16 +157,6 @@ func (s *session) runProgram(ctx context.Context, call *ipc.Call, req ipc.RunReq
 		r.hint(call, string(complaints))
 		return exit, err
 	})
-}
-
-// tail keeps the last few kilobytes written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 4 << 10
-	*t = append(*t, p[max(0, len(p)-keep):]...)
-	*t = (*t)[max(0, len(*t)-keep):]
-	return len(p), nil
 }
 
 func (s *session) write(ctx context.Context, call *ipc.Call, req ipc.WriteRequest) (ipc.FileResult, error) {

@@ -248,7 +248,7 @@ func (cs *credentials) offers(defined map[string]policy.Credential) []ipc.Creden
 			c.Credential = defined[name]
 		}
 		offers = append(offers, ipc.CredentialOffer{
-			Name: name, Env: c.Env, Audience: ruleTexts(c.Allow),
+			Name: name, Env: c.Env, Audience: policy.Rules(c.Allow).Strings(),
 			Active: active && cs.faults[name] == "", Fault: cs.faults[name],
 		})
 	}

@@ -186,8 +186,8 @@ func (d *daemon) record(records ...logs.AuditRecord) error {
 	return d.audit.Record(records...)
 }
 
-// note is record for an event that has happened whether or not it is logged.
-func (d *daemon) note(records ...logs.AuditRecord) {
+// recordOrLog is record for an event that has happened whether or not it is logged.
+func (d *daemon) recordOrLog(records ...logs.AuditRecord) {
 	if err := d.record(records...); err != nil {
 		log.Print(err)
 	}

@@ -8,95 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/umwelt-dev/umwelt/internal/egress"
-	"github.com/umwelt-dev/umwelt/internal/helper"
-	"github.com/umwelt-dev/umwelt/internal/logs"
 	"github.com/umwelt-dev/umwelt/internal/project"
-	"github.com/umwelt-dev/umwelt/internal/spawn"
-	"github.com/umwelt-dev/umwelt/internal/trust"
 	"github.com/umwelt-dev/umwelt/ipc"
 	"github.com/umwelt-dev/umwelt/policy"
 )
 
 // maxRulesAsked is as many rules as a person can weigh in one question.
 const maxRulesAsked = 10
-
-// installCA makes the run's CA, and the files with which the sandbox trusts it.
-func installCA(supportDir string) (trust.CA, map[string]string, error) {
-	ca, err := trust.NewCA()
-	if err != nil {
-		return ca, nil, err
-	}
-	public, _ := trust.PublicRoots() // a host with none can still run a sandbox
-	env, err := trust.Install(supportDir, ca.Certificate, public)
-	return ca, env, err
-}
-
-// openEgress seals the network and readies the gateway. Without either there
-// is no egress, and the sandbox is simply closed.
-func (r *run) openEgress(ctx context.Context, ca trust.CA) error {
-	settings := r.config.User.Egress
-	roots, err := trust.ReadCAFiles(r.d.project.ResolveAll(settings.CAFiles))
-	if err != nil {
-		return fmt.Errorf("%s: %w", r.d.project.UserFile(), err)
-	}
-	h, err := helper.Start(r.nsenter, r.ns)
-	if err != nil {
-		return err
-	}
-	defer h.Close()
-	if r.sockets, r.noEgress = h.Seal(ctx); r.noEgress == nil {
-		r.noEgress = r.config.Floor.CheckEgress(nil)
-	}
-	program := ""
-	if r.noEgress == nil {
-		program, r.noEgress = spawn.Sibling("umwelt-gatewayd")
-	}
-	if r.noEgress == nil {
-		r.gateway, r.noEgress = egress.New(egress.Config{
-			Program: program,
-			TCP:     r.sockets.TCP, DNSPacket: r.sockets.DNSPacket, DNSStream: r.sockets.DNSStream,
-			CACertificate: ca.Certificate, CAKey: ca.Key,
-			Roots: roots, Private: settings.Private, Proxy: settings.Proxy.URL,
-			OpenCodePort: r.d.project.OpenCodePort, Log: r.logEgress,
-		})
-	}
-	if r.noEgress != nil {
-		r.sockets.Close() // so that a look-up fails at once
-	}
-	return nil
-}
-
-func (r *run) logEgress(entries []ipc.EgressEntry) error {
-	redacted := r.d.secrets.String
-	for i, e := range entries {
-		entries[i].Method, entries[i].Host, entries[i].Path = redacted(e.Method), redacted(e.Host), redacted(e.Path)
-	}
-	return logs.EgressIn(r.d.project.StateDir()).Record(r.ID, entries)
-}
-
-func (r *run) blockedSince(mark egress.Mark) []ipc.Blocked {
-	blocked := r.gateway.Blocked(mark)
-	for i := range blocked {
-		b := &blocked[i]
-		for _, field := range []*string{&b.Request, &b.Reason, &b.Rule, &b.Private} {
-			*field = r.d.redactText(*field)
-		}
-	}
-	return blocked
-}
-
-// egressReady returns once both layers are in place.
-func (r *run) egressReady(ctx context.Context) error {
-	err := r.noEgress
-	if err == nil {
-		err = r.gateway.Start(ctx)
-	}
-	if err != nil {
-		return withHint(fmt.Errorf("egress is unavailable: %w", err), "a new run tries again; if that fails too, run `umwelt doctor`")
-	}
-	return nil
-}
 
 func (s *session) egress(ctx context.Context, call *ipc.Call, req ipc.EgressRequest) (ipc.Widening, error) {
 	return s.widen(ctx, call, func(r *run) request {
@@ -186,7 +104,7 @@ func (r *run) applyEgress(ctx context.Context, w *widening, rules policy.Rules, 
 
 func describeEgress(rules policy.Rules, name string, credential policy.Credential) proposal {
 	p := proposal{
-		Widening: ipc.Widening{Rules: ruleTexts(rules), Credential: name},
+		Widening: ipc.Widening{Rules: rules.Strings(), Credential: name},
 		entries:  &policy.Project{Egress: rules},
 		detail:   "Whatever the sandbox can read could be sent there.",
 	}
@@ -198,20 +116,12 @@ func describeEgress(rules policy.Rules, name string, credential policy.Credentia
 		p.detail += " A tcp:// rule is a tunnel: umwelt cannot see or limit what passes through it."
 	}
 	if name != "" {
-		asks = append(asks, fmt.Sprintf("use the credential %q at %s", name, quoteAll(ruleTexts(credential.Allow))))
+		asks = append(asks, fmt.Sprintf("use the credential %q at %s", name, quoteAll(policy.Rules(credential.Allow).Strings())))
 		p.detail += " It would act with the credential's authority there, without seeing the secret."
 		p.identity, p.entries.Credentials = fmt.Sprint(credential), []string{name}
 	}
 	p.Summary = strings.Join(asks, ", and ")
 	return p
-}
-
-func ruleTexts(rules []policy.Rule) []string {
-	texts := make([]string, len(rules))
-	for i, rule := range rules {
-		texts[i] = rule.String()
-	}
-	return texts
 }
 
 func quoteAll(texts []string) string {

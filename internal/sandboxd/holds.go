@@ -56,7 +56,7 @@ func (s *session) holdUp(ctx context.Context, call *ipc.Call, req ipc.UpRequest)
 func (d *daemon) ensureRun(ctx context.Context, take func(*run)) (*run, error) {
 	d.life.Lock()
 	defer d.life.Unlock()
-	r := d.liveRun()
+	r := d.latestRun()
 	if r != nil && r.ctx.Err() != nil {
 		d.stopRun(context.Cause(r.ctx).Error())
 		r = nil
@@ -110,7 +110,7 @@ func (d *daemon) endRunIfUnheld() {
 func (d *daemon) endRun(r *run, why string) {
 	d.life.Lock()
 	defer d.life.Unlock()
-	if r == nil || r == d.liveRun() {
+	if r == nil || r == d.latestRun() {
 		d.stopRun(why)
 	}
 }

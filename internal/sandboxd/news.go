@@ -156,7 +156,7 @@ func (r *run) reportChanged(changes []pins.Change) {
 	if len(paths) > 0 {
 		r.news.post("these files changed, and programs on the host may execute what they say: %s\n"+
 			"hint: tell the user, who should review them before using this directory on the host", r.list(paths))
-		r.d.note(records...)
+		r.d.recordOrLog(records...)
 	}
 }
 
@@ -185,7 +185,7 @@ func (r *run) reportRestored(paths []string) {
 	}
 	r.news.post("the host saved %s while a job was running; it is protected again, but the job could have reached it for a moment", r.list(paths))
 	for _, path := range paths {
-		r.d.note(logs.AuditRecord{Event: logs.Restored, Run: r.ID, What: path, Detail: "saved on the host while a job was running"})
+		r.d.recordOrLog(logs.AuditRecord{Event: logs.Restored, Run: r.ID, What: path, Detail: "saved on the host while a job was running"})
 	}
 }
 

@@ -95,7 +95,7 @@ func (d *daemon) onRecord(ctx context.Context, l *link, record logs.AuditRecord,
 	} else if err != nil {
 		record.Detail = cause(err)
 	}
-	d.note(record)
+	d.recordOrLog(record)
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/umwelt-dev/umwelt/internal/certs"
 	"github.com/umwelt-dev/umwelt/internal/container"
 	"github.com/umwelt-dev/umwelt/internal/egress"
 	"github.com/umwelt-dev/umwelt/internal/environ"
@@ -22,7 +23,6 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/netns"
 	"github.com/umwelt-dev/umwelt/internal/project"
 	"github.com/umwelt-dev/umwelt/internal/spawn"
-	"github.com/umwelt-dev/umwelt/internal/trust"
 	"github.com/umwelt-dev/umwelt/internal/turn"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
@@ -103,7 +103,7 @@ func (r *run) start(ctx context.Context) (err error) {
 	}
 
 	var git environ.Git
-	var ca trust.CA
+	var ca certs.CA
 	var trustEnv map[string]string
 	r.box, err = container.Start(ctx, spec, func() (err error) {
 		git = environ.ReadGit(ctx, r.d.project, r.config.Finder)
@@ -139,7 +139,7 @@ func (r *run) start(ctx context.Context) (err error) {
 	if !r.caps.Enforced {
 		started.Detail = capsAreOff
 	}
-	r.d.note(started)
+	r.d.recordOrLog(started)
 	r.d.sweepLitter() // of a run whose sandboxd was killed
 	for name, err := range r.d.learnSecrets(ctx, r.config.User) {
 		_ = r.credentials.setFault(name, err) // status shows it
@@ -161,7 +161,7 @@ func (r *run) spec() (container.Spec, error) {
 		ProjectDir: r.d.dir, Dir: filepath.Join(r.d.dir, "run-"+r.ID),
 		Image: r.config.Sandbox.Image, Home: p.RealHome, HomeName: p.Home,
 		Limits: r.config.Sandbox.Limits, EnforceCaps: r.caps.Enforced,
-		Links: trust.Links(), Finder: r.config.Finder, Env: env,
+		Links: certs.Links(), Finder: r.config.Finder, Env: env,
 	}, err
 }
 
@@ -179,7 +179,7 @@ func (r *run) watchInit() {
 func (r *run) stop(why string) {
 	r.end(errors.New(why))
 	r.release("the run ended")
-	r.d.note(logs.AuditRecord{Event: logs.RunEnded, Run: r.ID, Detail: why})
+	r.d.recordOrLog(logs.AuditRecord{Event: logs.RunEnded, Run: r.ID, Detail: why})
 }
 
 // release frees whatever start got as far as making. The processes go first.

@@ -54,7 +54,7 @@ var errNoRun = errors.New("this project has no run\nhint: start one with `umwelt
 func (s *session) currentRun() (*run, error) {
 	r := s.held.Load()
 	if r == nil && s.role == ipc.RolePerson {
-		if r = s.liveRun(); r == nil {
+		if r = s.latestRun(); r == nil {
 			return nil, errNoRun
 		}
 	}
@@ -64,7 +64,7 @@ func (s *session) currentRun() (*run, error) {
 	return r, nil
 }
 
-func (d *daemon) liveRun() *run {
+func (d *daemon) latestRun() *run {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.run

@@ -106,7 +106,7 @@ func (r *run) install(ctx context.Context, w *widening, ttl time.Duration) error
 		err = w.apply(ctx, w)
 	}
 	if err != nil {
-		r.d.note(w.follow(logs.Failed, cause(err)))
+		r.d.recordOrLog(w.follow(logs.Failed, cause(err)))
 		return fmt.Errorf("cannot %s: %s", w.Summary, err.Error())
 	}
 
@@ -166,7 +166,7 @@ func (r *run) withdraw(w *widening, why string) (ended []string, err error) {
 	if len(ended) > 0 {
 		why += "; ended " + strings.Join(ended, ", ")
 	}
-	r.d.note(w.follow(logs.Ended, why))
+	r.d.recordOrLog(w.follow(logs.Ended, why))
 	return ended, err
 }
 
@@ -197,7 +197,7 @@ func (r *run) endWidenings(why string) {
 		}
 		records = append(records, w.follow(logs.Ended, why))
 	}
-	r.d.note(records...)
+	r.d.recordOrLog(records...)
 }
 
 func (s *session) revoke(_ context.Context, call *ipc.Call, req ipc.RevokeRequest) (ipc.Revoked, error) {
@@ -225,51 +225,4 @@ func (s *session) revoke(_ context.Context, call *ipc.Call, req ipc.RevokeReques
 		call.Send(ipc.Event{Notice: "it is saved in the configuration, so the next run will have it again"})
 	}
 	return ipc.Revoked{Widening: w.Widening, Ended: ended}, err
-}
-
-// widenAsConfigured applies what the user has saved, by the same path as
-// anything else. An entry that cannot apply today leaves the sandbox narrower
-// and is a warning, except for egress, where it is the layers that are missing.
-func (r *run) widenAsConfigured(ctx context.Context) error {
-	var requests []request
-	for _, grant := range r.config.Project.Grants {
-		requests = append(requests, r.d.grantRequest(r, grant.Path, grant.Mode, byConfig))
-	}
-	for _, port := range r.config.Project.Expose {
-		requests = append(requests, exposeRequest(r, int(port), byConfig))
-	}
-	for _, rule := range slices.Concat(r.config.User.Egress.Allow, r.config.Project.Egress) {
-		requests = append(requests, egressRequest(r, []string{rule.String()}, "", byConfig))
-	}
-	for _, name := range r.config.Project.Credentials {
-		requests = append(requests, egressRequest(r, nil, name, byConfig))
-	}
-	for _, req := range requests {
-		if req.kind == ipc.KindEgress && r.config.Floor.AllowEgress {
-			if err := r.egressReady(ctx); err != nil {
-				return fmt.Errorf("this project is configured for egress, but %w", err)
-			}
-		}
-		if err := r.applySaved(ctx, req); err != nil {
-			r.news.warn(err.Error())
-		}
-	}
-	return r.checkRestrictions()
-}
-
-func (r *run) applySaved(ctx context.Context, req request) error {
-	req.by, req.run = byConfig, r
-	p, err := r.d.propose(req)
-	if err != nil {
-		return err
-	}
-	if _, ok := r.alreadyHas(req, p); ok {
-		return nil
-	}
-	a, err := r.d.approve(ctx, req, p)
-	if err != nil {
-		return err
-	}
-	a.Saved = true
-	return r.install(ctx, &widening{approval: a, by: byConfig, say: func(string) {}}, 0)
 }

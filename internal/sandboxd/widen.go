@@ -76,7 +76,7 @@ func (req request) newRecord(what string) logs.AuditRecord {
 // refuse logs a no, and returns it.
 func (d *daemon) refuse(record logs.AuditRecord, event logs.Event, err error) error {
 	record.Event, record.Detail = event, cause(err)
-	d.note(record)
+	d.recordOrLog(record)
 	return err
 }
 
@@ -262,7 +262,7 @@ func (d *daemon) save(a approval) error {
 	}
 	err := d.project.Save(*a.entries)
 	if err != nil {
-		d.note(a.follow(logs.Failed, "not saved: "+cause(err)))
+		d.recordOrLog(a.follow(logs.Failed, "not saved: "+cause(err)))
 	}
 	return err
 }

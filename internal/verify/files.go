@@ -25,7 +25,7 @@ var (
 	}
 	// madeForIt are mounts that umwelt or podman made for this container.
 	madeForIt = []string{
-		"/", ipc.SupportDir, probe.Program, "/run/.containerenv",
+		"/", ipc.SupportDir, ipc.InitProgram, "/run/.containerenv",
 		"/etc/group", "/etc/hostname", "/etc/hosts", "/etc/passwd", "/etc/resolv.conf",
 	}
 	devices     = []string{"/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"}

@@ -14,6 +14,7 @@ import (
 	"github.com/umwelt-dev/umwelt/internal/netns"
 	"github.com/umwelt-dev/umwelt/internal/probe"
 	"github.com/umwelt-dev/umwelt/internal/spawn"
+	"github.com/umwelt-dev/umwelt/internal/text"
 	"github.com/umwelt-dev/umwelt/ipc"
 )
 
@@ -51,13 +52,13 @@ func (s sandbox) during(ctx context.Context, req probe.Request, use func(probe.R
 	req.Resolver = netns.DNS
 	umwelt, findErr := spawn.Sibling("umwelt")
 	env, envErr := spawn.Person.Env(s.env)
-	cmd := spawn.Command(ctx, env, umwelt, "-C", s.workspace, "run", "--", probe.Program, probe.Argument)
+	cmd := spawn.Command(ctx, env, umwelt, "-C", s.workspace, "run", "--", ipc.InitProgram, probe.Argument)
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	if err := cmp.Or(namespacesErr, findErr, envErr, inErr, outErr); err != nil {
 		return err
 	}
-	var stderr tail
+	var stderr text.Tail
 	cmd.Stderr, cmd.Cancel, cmd.WaitDelay = &stderr, stdin.Close, grace
 	// In a group of its own, it does not get the terminal's Ctrl-C.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -79,14 +80,4 @@ func (s sandbox) during(ctx context.Context, req probe.Request, use func(probe.R
 		return cmp.Or(context.Cause(ctx), fmt.Errorf("%w: %q", exit, strings.TrimSpace(string(stderr))))
 	}
 	return err
-}
-
-// tail keeps the end of what is written to it, where the cause of a failure is.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 400
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-keep):]
-	return len(p), nil
 }

@@ -1,4 +1,4 @@
-package trust
+package certs
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package trust
+package certs
 
 import (
 	"bytes"
@@ -6,10 +6,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"syscall"
+
+	"github.com/umwelt-dev/umwelt/internal/safefile"
 )
 
 // maxFile bounds a file of certificates. All public roots take about 200 KiB.
@@ -122,16 +123,6 @@ func readFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%q is not a regular file", path)
-	case info.Size() > maxFile:
-		return nil, fmt.Errorf("%q is larger than %d MiB", path, maxFile>>20)
-	}
-	text := make([]byte, info.Size())
-	_, err = io.ReadFull(file, text)
-	return text, err
+	text, err := safefile.ReadAll(file, maxFile)
+	return []byte(text), err
 }

@@ -1,6 +1,6 @@
-// Package trust makes a run's certificate authority, and the files and
+// Package certs makes a run's certificate authority, and the files and
 // variables with which unconfigured tools in the sandbox come to trust it.
-package trust
+package certs
 
 import (
 	"crypto/ecdsa"

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/umwelt-dev/umwelt/internal/doctor"
+	"github.com/umwelt-dev/umwelt/internal/text"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	return a.withJSON(&cobra.Command{
+		Use:     "doctor",
+		Short:   "Check each prerequisite, and say what fixes it",
+		Long:    "Check each prerequisite, and then start a real sandbox. It exits 1 if a check\nfails; a warning does not keep a sandbox from starting.",
+		Example: "  umwelt doctor",
+		Args:    takes(operands()),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var findings []doctor.Finding
+			var failed error
+			for finding := range doctor.Examine(cmd.Context(), a.dir) {
+				if findings = append(findings, finding); !a.json {
+					printFinding(os.Stdout, finding)
+				}
+				if finding.Verdict == doctor.Fail {
+					failed = exitStatus(exitFailure)
+				}
+			}
+			switch {
+			case a.json:
+				_ = printJSON(findings)
+			case failed == nil:
+				fmt.Println("\numwelt works here. To set up a project, run `umwelt init` in it.")
+			default:
+				fmt.Println("\nNo sandbox can start until each FAIL is mended.")
+			}
+			return failed
+		},
+	})
+}
+
+func printFinding(w io.Writer, f doctor.Finding) {
+	line := fmt.Sprintf("%-4s  %s", f.Verdict, f.Check)
+	if f.Detail != "" {
+		line += ": " + f.Detail
+	}
+	if f.Fix != "" {
+		line += "\nfix: " + f.Fix
+	}
+	fmt.Fprintln(w, strings.ReplaceAll(text.Block(line), "\n", "\n      "))
+}
