@@ -53,7 +53,7 @@ faults:
 fuzz:
 	@grep -rEo --include='*_test.go' '^func Fuzz\w*' . | while IFS=': ' read -r file _ name; do \
 		echo "$${file%/*}: $$name"; \
-		go test -trimpath "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit; \
+		go test -trimpath "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5x || exit; \
 	done
 
 lint:

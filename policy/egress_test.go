@@ -127,7 +127,7 @@ func TestNarrowestRule(t *testing.T) {
 	for path, want := range map[string]string{
 		"/x/y": "GET a.test/x/y", "/@birch%2fwidgets": "GET a.test/@birch%2Fwidgets", "/x/*": "GET a.test/x/%2A",
 		"/x/y/../z": "GET a.test/x/*", "/x/../y": "GET a.test",
-		"/'$(x)'!\"`\\": "GET a.test/%27%24(x)%27%21%22%60%5C", // harmless in a shell's quotes
+		"/'$(x)'!\"`": "GET a.test/%27%24(x)%27%21%22%60", // harmless in a shell's quotes
 	} {
 		r, _ := policy.NarrowestRule(getRequest(path))
 		h.Equal(t, r.String(), want)

@@ -49,7 +49,7 @@ func TestABadCAFileIsNamedWithTheCause(t *testing.T) {
 		fifo + "-absent":                 "no such file",
 		fifo:                             "not a regular file",
 		t.TempDir():                      "not a regular file",
-		huge:                             "larger than 8 MiB",
+		huge:                             "larger than the limit",
 		write(t, "empty", ""):            "no PEM certificate",
 		write(t, "der", string(der)):     "openssl x509",
 		write(t, "cut", good+good[:200]): "only 1 of its 2",

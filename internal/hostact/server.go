@@ -160,7 +160,7 @@ func (s *server) run(ctx context.Context, c *caller, req ipc.RunActionRequest) (
 	start, end := base, base
 	start.Event, start.Command, start.RunAs = "start", j.Command, j.As.Name
 	if err := s.actions.append(start); err != nil {
-		return refuse(fmt.Errorf("the host action was not run, because it cannot be logged: %w\nhint: an administrator must make %s writable by root alone", err, logDir))
+		return refuse(fmt.Errorf("the host action was not run, because it cannot be logged: %w\nhint: an administrator must see that %s has room, and is writable by root alone", err, logDir))
 	}
 	result, err := j.run()
 	end.Event, end.TimedOut = "end", result.TimedOut

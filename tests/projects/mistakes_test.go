@@ -62,7 +62,7 @@ func TestACommandToPasteRunsNothingOfTheAgents(t *testing.T) {
 	t.Parallel()
 	u := h.NewUser(t).In("code/app")
 	u.Write(".git", "gitdir: "+u.Home+"/$(touch pwned)'`touch pwned`\n")
-	u.Run("bash", "-c", find(t, u.Umwelt("run", "true").Stderr, `or run: (umwelt grant .*)`)).Fails("cannot grant", "$(touch pwned)")
+	u.Run("bash", "-c", find(t, u.Umwelt("up").Stderr, `or run: (umwelt grant .*)`)).Fails("cannot grant", "$(touch pwned)")
 	h.Equal(t, u.Exists("pwned"), false)
 }
 
