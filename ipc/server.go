@@ -117,12 +117,28 @@ func ServeWatched(ctx context.Context, conn io.ReadWriteCloser, table Table, ref
 // stream is what cancels the call.
 func serveStream(ctx context.Context, stream *yamux.Stream, table Table, refused func(error)) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var handlers sync.WaitGroup
-	defer handlers.Wait()
+	var busy atomic.Bool
+	// One worker serves all of a stream's calls, so its stack grows only once.
+	// It writes one reply before it makes the next, so a peer that never reads
+	// cannot pile them up.
+	requests := make(chan work)
+	var worker sync.WaitGroup
+	worker.Go(func() {
+		for do := range requests {
+			call := &Call{stream: stream}
+			last, err := do(ctx, call)
+			if err != nil {
+				last = errorFrame(err)
+			}
+			busy.Store(false)
+			call.finish(last)
+		}
+	})
+	defer worker.Wait()
+	defer close(requests)
 	defer stream.Close()
 	defer cancel()
 
-	var busy atomic.Bool
 	frames := frameReader{r: stream}
 	for {
 		kind, payload, err := frames.next()
@@ -140,22 +156,9 @@ func serveStream(ctx context.Context, stream *yamux.Stream, table Table, refused
 			return err
 		} else if err != nil {
 			refused(err)
+			do = func(context.Context, *Call) ([]byte, error) { return nil, err }
 		}
-		// One reply is written before the next is made, so a peer that never
-		// reads cannot pile them up.
-		handlers.Wait()
-		handlers.Go(func() {
-			call := &Call{stream: stream}
-			var last []byte
-			if err == nil {
-				last, err = do(ctx, call)
-			}
-			if err != nil {
-				last = errorFrame(err)
-			}
-			busy.Store(false)
-			call.finish(last)
-		})
+		requests <- do
 	}
 }
 

@@ -194,6 +194,9 @@ func (r *reaper) reapForever() {
 			<-r.started
 		case err == nil:
 			r.reap()
+			// Whoever waits for a command runs first, and on this thread. Otherwise
+			// it would wait for another to notice that this one has blocked.
+			runtime.Gosched()
 		}
 	}
 }

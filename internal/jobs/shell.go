@@ -90,12 +90,18 @@ func (s *shell) send(req ipc.ExecRequest) {
 	}
 	fmt.Fprintf(&script, "_umwelt=%s\n", text.ShellWord(req.Command))
 
-	go func() {
+	feed := func() {
 		_, _ = s.script.WriteString(script.String()) // the receipt tells
 		s.script.Close()
 		_, _ = s.stdin.WriteString(req.Stdin) // a command need not read its input
 		s.stdin.Close()
-	}()
+	}
+	const anyPipeHolds = 4096
+	if script.Len()+len(req.Stdin) <= anyPipeHolds {
+		feed()
+	} else {
+		go feed()
+	}
 }
 
 // gotCommand reports, of a shell that has exited, whether it lived to read

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -62,6 +63,9 @@ type daemon struct {
 // Run serves a project until it is idle. Standard output is closed once the
 // sockets are there, which is what the starting client waits for.
 func Run(workspace string) error {
+	// It mostly passes messages on, which one thread does with fewer wake-ups.
+	// An exposed port brings the others back.
+	runtime.GOMAXPROCS(1)
 	if err := host.CheckUser(); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 
 	"github.com/umwelt-dev/umwelt/internal/ingress"
@@ -58,6 +59,7 @@ func (r *run) applyExpose(w *widening) error {
 		w.release, w.undo = other.release, other.undo
 		return nil
 	}
+	runtime.SetDefaultGOMAXPROCS() // connections are copied side by side
 	port, err := ingress.Expose(uint16(w.Port), func(ctx context.Context) (*net.TCPConn, error) {
 		socket, err := r.side.Receive(ctx, func(ticket ipc.Ticket) error {
 			_, err := ipc.Dial.Call(ctx, r.init, ipc.DialRequest{Port: uint16(w.Port), Ticket: ticket})
