@@ -58,8 +58,8 @@ type Credential struct {
 const (
 	DefaultCredentialHeader  = "Authorization"
 	DefaultCredentialTTL     = Duration(time.Hour)
-	DefaultRequestsPerMinute = 600
-	DefaultMaxRequest        = Size(32 << 20)
+	DefaultRequestsPerMinute = 6000
+	DefaultMaxRequest        = Size(1 << 30)
 )
 
 // Remote is a [hosts.NAME] table.

@@ -114,7 +114,7 @@ func start(p project.Project) error {
 		return errors.New(strings.TrimSpace(string(complaint)))
 	} else if err != nil {
 		_ = cmd.Process.Kill()
-		return errors.New("the project's last umwelt-sandboxd has not exited\nhint: find it with `ps`, and kill it")
+		return errors.New("the project's umwelt-sandboxd admits nobody: it has its limit of clients, or is stuck\nhint: close some clients; or find it with `ps`, and kill it")
 	}
 	return nil
 }

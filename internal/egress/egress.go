@@ -110,15 +110,20 @@ func (g *Gateway) Close() {
 	<-g.done
 }
 
+// CheckRules says why rules cannot all be in force beside those audiences.
+func CheckRules(rules, audiences policy.Rules) error {
+	if len(rules) > maxRules {
+		return fmt.Errorf("%d egress rules are over the limit of %d\nhint: revoke some, or replace several with one that ends in /*", len(rules), maxRules)
+	}
+	return policy.CheckTunnels(rules, audiences)
+}
+
 // SetRules replaces the rules. When it returns, whatever they no longer allow
 // has been cut. An error means that nothing changed, and taking rules away
 // never gives one.
 func (g *Gateway) SetRules(rules policy.Rules) error {
-	if len(rules) > maxRules {
-		return fmt.Errorf("%d egress rules are over the limit of %d\nhint: revoke some, or replace several with one that ends in /*", len(rules), maxRules)
-	}
 	return g.change(func() error {
-		if err := policy.CheckTunnels(rules, g.audiences()); err != nil {
+		if err := CheckRules(rules, g.audiences()); err != nil {
 			return err
 		}
 		g.rules = slices.Clone(rules)
@@ -131,13 +136,14 @@ func (g *Gateway) change(edit func() error) error {
 	g.telling.Lock()
 	defer g.telling.Unlock()
 	g.mu.Lock()
-	err := edit()
+	if err := edit(); err != nil || g.process == nil {
+		g.mu.Unlock()
+		return err
+	}
 	p := g.policy()
 	g.mu.Unlock()
-	if err == nil {
-		tell(g.process, ipc.GatewayApply, p)
-	}
-	return err
+	tell(g.process, ipc.GatewayApply, p)
+	return nil
 }
 
 // policy needs mu.

@@ -58,11 +58,13 @@ type View struct {
 
 	mu     sync.Mutex
 	shares []*Share
-	survey pins.Survey
-	pinned map[string]bool // every path that has been a pin in this run
-	want   []mounts.Want
-	have   []*mounts.Mount
-	base   *mounts.Base // until it has been applied
+	// gathered collects what is added during [View.Gather].
+	gathered *[]*Share
+	survey   pins.Survey
+	pinned   map[string]bool // every path that has been a pin in this run
+	want     []mounts.Want
+	have     []*mounts.Mount
+	base     *mounts.Base // until it has been applied
 	// unsettled means that something found by the last survey is not mounted.
 	unsettled bool
 	err       error // set for good once the view is closed or broken
@@ -133,15 +135,49 @@ func (v *View) Restore() {
 func (v *View) Add(share *Share) (ended []string, err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if v.gathered != nil {
+		*v.gathered = append(*v.gathered, share)
+		return nil, nil
+	}
+	narrows := share.Mode == policy.ReadOnly && v.policy().Access()(share.Path) == policy.Writable
+	return v.add(narrows, share)
+}
+
+func (v *View) add(evict bool, shares ...*Share) (ended []string, err error) {
 	if v.err != nil {
 		return nil, v.err
 	}
-	narrows := share.Mode == policy.ReadOnly && v.policy().Access()(share.Path) == policy.Writable
-	v.shares = append(v.shares, share)
-	if ended, err = v.reconcile(options{adding: share, evict: narrows}); err != nil {
-		_, _ = v.remove(share)
+	v.shares = append(v.shares, shares...)
+	if ended, err = v.reconcile(options{adding: shares, evict: evict}); err != nil {
+		_, _ = v.remove(shares...)
 	}
 	return ended, err
+}
+
+// Gather puts off each [View.Add] that adds makes, and mounts them in one
+// change. It returns those that failed. It ends no process, so it is only for a
+// sandbox in which nothing has run yet.
+func (v *View) Gather(adds func()) (failed map[*Share]error) {
+	var shares []*Share
+	v.mu.Lock()
+	v.gathered = &shares
+	v.mu.Unlock()
+	adds()
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.gathered = nil; len(shares) == 0 {
+		return nil
+	} else if _, err := v.add(false, shares...); err == nil {
+		return nil
+	}
+	failed = map[*Share]error{}
+	for _, share := range shares {
+		if _, err := v.add(false, share); err != nil {
+			failed[share] = err
+		}
+	}
+	return failed
 }
 
 // Remove unmounts a share, and returns the processes that ended for holding
@@ -152,19 +188,19 @@ func (v *View) Remove(share *Share) (ended []string, err error) {
 	return v.remove(share)
 }
 
-func (v *View) remove(share *Share) (ended []string, err error) {
+func (v *View) remove(shares ...*Share) (ended []string, err error) {
 	if v.err != nil {
 		return nil, v.err
 	}
-	v.drop(share)
+	v.drop(shares...)
 	if ended, err = v.reconcile(options{removing: true}); err != nil {
 		return ended, v.fail(err)
 	}
 	return ended, nil
 }
 
-func (v *View) drop(share *Share) {
-	v.shares = slices.DeleteFunc(v.shares, func(s *Share) bool { return s == share })
+func (v *View) drop(shares ...*Share) {
+	v.shares = slices.DeleteFunc(v.shares, func(s *Share) bool { return slices.Contains(shares, s) })
 }
 
 func (v *View) fail(err error) error {

@@ -14,9 +14,9 @@ import (
 )
 
 type options struct {
-	// adding is a share that is not mounted yet, and evict says that it
+	// adding are shares that are not mounted yet, and evict says that the first
 	// narrows what was writable.
-	adding *Share
+	adding []*Share
 	evict  bool
 	// removing goes on after a failed survey, and does not report it, so that
 	// the agent cannot block a revocation by spoiling one.
@@ -79,14 +79,14 @@ func (v *View) stands(share *Share) bool {
 
 // checkShares deals with shares whose paths now mean something else. A mount
 // stays with its directory, so the pins, which go by path, would miss it.
-func (v *View) checkShares(adding *Share) error {
+func (v *View) checkShares(adding []*Share) error {
 	for _, share := range slices.Clone(v.shares) {
 		if v.stands(share) {
 			continue
 		}
 		file, kind, _ := safefile.Lookup(share.Path)
 		switch {
-		case share == adding:
+		case slices.Contains(adding, share):
 			return fmt.Errorf("%q is no longer what was approved\nhint: ask again", share.Path)
 		case share.Path == v.config.Rules.Workspace:
 			return v.fail(errors.New("the workspace was moved or removed on the host"))
@@ -123,7 +123,7 @@ func (v *View) plan(o options) (want []mounts.Want) {
 		want = append(want, mounts.Want{
 			Layer:  layer,
 			File:   files[layer.Path],
-			Evict:  o.evict && layer.Path == o.adding.Path,
+			Evict:  o.evict && layer.Path == o.adding[0].Path,
 			Opaque: layer.Path == v.config.Rules.Workspace,
 		})
 	}

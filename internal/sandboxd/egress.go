@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/umwelt-dev/umwelt/internal/egress"
 	"github.com/umwelt-dev/umwelt/internal/project"
 	"github.com/umwelt-dev/umwelt/ipc"
 	"github.com/umwelt-dev/umwelt/policy"
@@ -51,7 +52,10 @@ func egressRequest(r *run, texts []string, name string, by ipc.Role) request {
 			return proposal{}, err
 		}
 		if r != nil {
-			err = errors.Join(r.egressReady(r.ctx), r.checkCombined(rules, name, credential))
+			if err = r.noEgress; by != byConfig { // whose gatewayd starts afterwards
+				err = r.egressReady(r.ctx)
+			}
+			err = errors.Join(err, r.checkCombined(rules, name, credential))
 		}
 		p := describeEgress(rules, name, credential)
 		p.apply = func(ctx context.Context, w *widening) error { return r.applyEgress(ctx, w, rules, credential) }
@@ -65,7 +69,7 @@ func (r *run) checkCombined(rules policy.Rules, name string, credential policy.C
 	if err != nil {
 		return err
 	}
-	return policy.CheckTunnels(slices.Concat(r.rules(), rules), audiences)
+	return egress.CheckRules(slices.Concat(r.rules(), rules), audiences)
 }
 
 func (r *run) rules() (rules policy.Rules) {

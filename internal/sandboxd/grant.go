@@ -1,10 +1,8 @@
 package sandboxd
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/umwelt-dev/umwelt/internal/fsview"
@@ -116,22 +114,6 @@ func (r *run) restricts(w *widening) bool {
 	view := r.view.State().View
 	view.Shares = slices.DeleteFunc(view.Shares, func(s policy.Share) bool { return s == w.share.Share }) // an agent's twin too
 	return view.Access()(w.share.Path) == policy.Writable
-}
-
-// checkRestrictions refuses a start at which a saved read-only grant did not
-// apply and so left its path writable.
-func (r *run) checkRestrictions() error {
-	access, modes := r.view.State().Access(), map[string]policy.Mode{}
-	for _, grant := range r.config.Project.Grants {
-		modes[grant.Path] = grant.Mode
-	}
-	for path, mode := range modes {
-		if _, err := os.Lstat(path); !os.IsNotExist(err) && mode == policy.ReadOnly && access(path) == policy.Writable {
-			standing, _ := r.news.snapshot()
-			return fmt.Errorf("%q is to be read-only, but would be writable: %s", path, cmp.Or(standing...))
-		}
-	}
-	return nil
 }
 
 // shareVanished closes the grant whose directory has gone from the host.

@@ -1,45 +1,64 @@
 package sandboxd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
-	"github.com/umwelt-dev/umwelt/ipc"
+	"github.com/umwelt-dev/umwelt/policy"
 )
 
 // widenAsConfigured applies what the user has saved, by the same path as
 // anything else. An entry that cannot apply today leaves the sandbox narrower
 // and is a warning, except for egress, where it is the layers that are missing.
 func (r *run) widenAsConfigured(ctx context.Context) error {
-	var requests []request
-	for _, grant := range r.config.Project.Grants {
-		requests = append(requests, r.d.grantRequest(r, grant.Path, grant.Mode, byConfig))
+	if err := r.grantAsConfigured(ctx); err != nil {
+		return err
 	}
 	for _, port := range r.config.Project.Expose {
-		requests = append(requests, exposeRequest(r, int(port), byConfig))
+		r.applySaved(ctx, exposeRequest(r, int(port), byConfig))
 	}
-	for _, rule := range slices.Concat(r.config.User.Egress.Allow, r.config.Project.Egress) {
-		requests = append(requests, egressRequest(r, []string{rule.String()}, "", byConfig))
+
+	rules, credentials := slices.Concat(r.config.User.Egress.Allow, r.config.Project.Egress), r.config.Project.Credentials
+	for _, rule := range rules {
+		r.applySaved(ctx, egressRequest(r, []string{rule.String()}, "", byConfig))
 	}
-	for _, name := range r.config.Project.Credentials {
-		requests = append(requests, egressRequest(r, nil, name, byConfig))
+	for _, name := range credentials {
+		r.applySaved(ctx, egressRequest(r, nil, name, byConfig))
 	}
-	for _, req := range requests {
-		if req.kind == ipc.KindEgress && r.config.Floor.AllowEgress {
-			if err := r.egressReady(ctx); err != nil {
-				return fmt.Errorf("this project is configured for egress, but %w", err)
-			}
+	// gatewayd starts last, and so is sent the rules once.
+	if len(rules)+len(credentials) > 0 && r.config.Floor.AllowEgress {
+		if err := r.egressReady(ctx); err != nil {
+			return fmt.Errorf("this project is configured for egress, but %w", err)
 		}
-		if err := r.applySaved(ctx, req); err != nil {
-			r.news.warn(err.Error())
+	}
+	return nil
+}
+
+func (r *run) grantAsConfigured(ctx context.Context) error {
+	failed := r.view.Gather(func() {
+		for _, grant := range r.config.Project.Grants {
+			r.applySaved(ctx, r.d.grantRequest(r, grant.Path, grant.Mode, byConfig))
+		}
+	})
+	for _, w := range r.wall.all() {
+		if err := failed[w.share]; err != nil && r.wall.take(w) {
+			r.news.warn(r.failedToApply(w, err).Error())
 		}
 	}
 	return r.checkRestrictions()
 }
 
-func (r *run) applySaved(ctx context.Context, req request) error {
+func (r *run) applySaved(ctx context.Context, req request) {
 	req.by, req.run = byConfig, r
+	if err := r.trySaved(ctx, req); err != nil {
+		r.news.warn(err.Error())
+	}
+}
+
+func (r *run) trySaved(ctx context.Context, req request) error {
 	p, err := r.d.propose(req)
 	if err != nil {
 		return err
@@ -53,4 +72,20 @@ func (r *run) applySaved(ctx context.Context, req request) error {
 	}
 	a.Saved = true
 	return r.install(ctx, &widening{approval: a, by: byConfig, say: func(string) {}}, 0)
+}
+
+// checkRestrictions refuses a start at which a saved read-only grant did not
+// apply and so left its path writable.
+func (r *run) checkRestrictions() error {
+	access, modes := r.view.State().Access(), map[string]policy.Mode{}
+	for _, grant := range r.config.Project.Grants {
+		modes[grant.Path] = grant.Mode
+	}
+	for path, mode := range modes {
+		if _, err := os.Lstat(path); !os.IsNotExist(err) && mode == policy.ReadOnly && access(path) == policy.Writable {
+			standing, _ := r.news.snapshot()
+			return fmt.Errorf("%q is to be read-only, but would be writable: %s", path, cmp.Or(standing...))
+		}
+	}
+	return nil
 }

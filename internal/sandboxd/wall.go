@@ -52,6 +52,13 @@ func (w *wall) all() []*widening {
 	return slices.Clone(w.list)
 }
 
+func (w *wall) checkRoom() error {
+	if len(w.all()) >= maxWidenings {
+		return fmt.Errorf("%d widenings are in force, which is the limit\nhint: revoke some", maxWidenings)
+	}
+	return nil
+}
+
 // infos copies what status shows.
 func (w *wall) infos() []ipc.Widening {
 	w.mu.Lock()
@@ -96,18 +103,14 @@ func (r *run) alreadyHas(req request, p proposal) (ipc.Widening, bool) {
 func (r *run) install(ctx context.Context, w *widening, ttl time.Duration) error {
 	r.wall.moving.Lock()
 	defer r.wall.moving.Unlock()
-	var err error
-	switch {
-	case r.ctx.Err() != nil:
+	err := r.wall.checkRoom()
+	if r.ctx.Err() != nil {
 		err = errors.New("the run has ended\nhint: ask again")
-	case len(r.wall.all()) >= maxWidenings:
-		err = fmt.Errorf("%d widenings are in force, which is the limit\nhint: revoke some", maxWidenings)
-	default:
+	} else if err == nil {
 		err = w.apply(ctx, w)
 	}
 	if err != nil {
-		r.d.recordOrLog(w.follow(logs.Failed, cause(err)))
-		return fmt.Errorf("cannot %s: %s", w.Summary, err.Error())
+		return r.failedToApply(w, err)
 	}
 
 	r.wall.mu.Lock()
@@ -118,6 +121,11 @@ func (r *run) install(ctx context.Context, w *widening, ttl time.Duration) error
 		r.awaitExpiry(w)
 	}
 	return nil
+}
+
+func (r *run) failedToApply(w *widening, err error) error {
+	r.d.recordOrLog(w.follow(logs.Failed, cause(err)))
+	return fmt.Errorf("cannot %s: %s", w.Summary, err.Error())
 }
 
 // awaitExpiry needs wall.mu. A timer stands still while the machine sleeps, so

@@ -83,6 +83,9 @@ func (d *daemon) refuse(record logs.AuditRecord, event logs.Event, err error) er
 // propose is the first step before the wall moves: check.
 func (d *daemon) propose(req request) (proposal, error) {
 	p, err := d.check(req)
+	if err == nil && req.run != nil && req.kind != ipc.KindAction {
+		err = req.run.wall.checkRoom()
+	}
 	if err != nil {
 		return proposal{}, d.refuse(req.newRecord(text.Brief(req.asked, 1000)), logs.Refused, err)
 	}

@@ -115,7 +115,9 @@ func TestRulesAndRequests(t *testing.T) {
 		ask(min(left, 10)).OK()
 	}
 	last := fmt.Sprintf("/%d/", made)
+	asked := len(person.Asked())
 	ask(1).Refused("limit of 1024", "hint: ")
+	h.Equal(t, len(person.Asked()), asked)
 	get(fmt.Sprintf("/%d/", made), "x").OK(" 403")
 	a.Call("revoke", h.Args{"id": first.ID}).OK()
 	ask(1).OK()

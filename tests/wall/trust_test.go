@@ -1,6 +1,7 @@
 package wall
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -36,6 +37,29 @@ func TestAnEditAppliesOnlyFromTheRunAfterItIsAccepted(t *testing.T) {
 	h.Contains(t, s.Umwelt("trust", "--yes").OK(), "- grant rw")
 	s.Umwelt("restart").OK()
 	s.Exec("ls ../lib").Fails("No such file")
+}
+
+func TestASavedGrantThatCannotBeMountedCostsOnlyItself(t *testing.T) {
+	t.Parallel()
+	u := newProject(t)
+	var file string
+	for _, dir := range []string{"../all", "../all/part", "../spoiled", "../last"} {
+		u.Repository(dir)
+		mode := map[bool]string{true: "ro", false: "rw"}[dir == "../all/part"]
+		file += fmt.Sprintf("[[grant]]\npath = %q\nmode = %q\n", dir, mode)
+	}
+	u.Write(".umwelt.toml", file)
+	u.Umwelt("trust", "--yes").OK()
+	const look = "for f in all/f all/part/f all/.git/config spoiled/f last/f; do touch ../$f 2>/dev/null && echo $f; done"
+	h.Equal(t, u.Umwelt("run", "--", "sh", "-c", look).OK(), "all/f\nspoiled/f\nlast/f\n")
+	u.WaitForNoRun()
+
+	u.Write("../spoiled/.git/config", strings.Repeat("#", 2<<20)) // too large to survey
+	outcome := u.Umwelt("run", "--", "sh", "-c", look)
+	h.Equal(t, outcome.OK(), "all/f\nlast/f\n")
+	h.Contains(t, outcome.Stderr, "cannot read and write", "code/spoiled")
+	u.WaitForNoRun()
+	h.Equal(t, story(u, "code/spoiled"), "allowed ended allowed failed")
 }
 
 func TestAnAcceptedPathCannotBeRepointed(t *testing.T) {
