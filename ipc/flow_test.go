@@ -93,7 +93,7 @@ func TestCancelledCallsLeaveNoStreamsBehind(t *testing.T) {
 	c := connect(t, block.Handle(func(ctx context.Context, call *Call, _ None) (None, error) {
 		call.Send(Event{})
 		<-ctx.Done()
-		return None{}, nil
+		return None{}, ctx.Err() // a success could overtake the cancellation
 	}))
 	var callers sync.WaitGroup
 	for range 16 {
