@@ -34,7 +34,7 @@ demo: build
 
 test:
 	@scripts/deps.sh test
-	go test -trimpath -timeout 30m $(TESTFLAGS) ./...
+	go test -trimpath -timeout 40m $(TESTFLAGS) ./...
 
 # The test program is copied into the VM, so it too is static.
 test-vm:

@@ -16,7 +16,7 @@ import (
 )
 
 // patience bounds every wait. It only decides how long a failure takes.
-const patience = 20 * time.Second
+const patience = 2 * time.Minute
 
 type word struct {
 	Text string `json:"text"`

@@ -8,7 +8,7 @@ import (
 
 // patience bounds every wait. It only decides how long a failure takes, so it
 // allows for a cold compile on a machine that runs every other test as well.
-const patience = 5 * time.Minute
+const patience = 10 * time.Minute
 
 // Must stops the test on an error.
 func Must(t testing.TB, err error) {
