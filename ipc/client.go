@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -37,6 +38,7 @@ const idleStreams = 8
 
 type clientStream struct {
 	*yamux.Stream
+	wire   *wire
 	frames frameReader
 }
 
@@ -131,7 +133,7 @@ func (c *Client) stream() (*clientStream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &clientStream{Stream: s, frames: frameReader{r: s}}, nil
+	return &clientStream{Stream: s, wire: c.session.wire, frames: frameReader{r: s}}, nil
 }
 
 func (c *Client) keep(s *clientStream) {
@@ -142,15 +144,29 @@ func (c *Client) keep(s *clientStream) {
 	}
 }
 
+// send tells a request that found the peer gone, and is safe to repeat, from
+// one whose bytes may have left.
+func (s *clientStream) send(request []byte) error {
+	before := s.wire.writes.Load()
+	if s.Session().IsClosed() {
+		return ErrNotStarted
+	}
+	_, err := s.Write(request)
+	if err == nil {
+		return nil
+	}
+	// Close returns only when no write is in progress.
+	if broken := errors.Is(err, syscall.EPIPE) || s.Session().IsClosed(); broken && s.Session().Close() == nil && s.wire.writes.Load() == before {
+		return ErrNotStarted
+	}
+	return ErrLost
+}
+
 // exchange sends one request and reads up to its last frame. If it finished,
 // the stream is ready for another.
 func (s *clientStream) exchange(ctx context.Context, request []byte, l Listener, decode func([]byte) error) (finished bool, err error) {
-	if s.Session().IsClosed() {
-		return false, ErrNotStarted
-	}
-	if _, err := s.Write(request); err != nil {
-		// The bytes may have left even so.
-		return false, ErrLost
+	if err := s.send(request); err != nil {
+		return false, err
 	}
 	for {
 		kind, payload, err := s.frames.next()

@@ -145,6 +145,41 @@ func TestAReplyCutShortIsALostCall(t *testing.T) {
 	}
 }
 
+// slowToHear is a connection whose end is noticed only by writing to it.
+type slowToHear struct {
+	io.ReadWriteCloser
+	ctx    context.Context
+	closed context.CancelFunc
+}
+
+func (c slowToHear) Read(p []byte) (int, error) {
+	n, err := c.ReadWriteCloser.Read(p)
+	if err != nil {
+		<-c.ctx.Done()
+	}
+	return n, err
+}
+
+func (c slowToHear) Close() error {
+	c.closed()
+	return c.ReadWriteCloser.Close()
+}
+
+func TestARequestThatFindsThePeerGoneIsSafeToRepeat(t *testing.T) {
+	ours, theirs := socketPair(t, unix.SOCK_STREAM)
+	serving, leave := context.WithCancel(t.Context())
+	left := background(func() error { return Serve(serving, theirs, Table{echoing}) })
+
+	ctx, closed := context.WithCancel(t.Context())
+	c := newClient(t, slowToHear{ours, ctx, closed})
+	wantWorking(t, c)
+	leave()
+	must(t, <-left)
+	must(t, ours.CloseWrite()) // in case the peer's close is still under way
+	_, err := echo.Call(t.Context(), c, word{})
+	wantError(t, err, ErrNotStarted)
+}
+
 func TestAServerThatCallsBackLosesTheConnection(t *testing.T) {
 	near, far := socketPair(t, unix.SOCK_STREAM)
 	opened := background(func() error { return sides["client"](near) })

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -100,6 +103,9 @@ type wire struct {
 	skip    int    // bytes left of the incoming body
 	pending []byte // an outgoing frame that still lacks its body
 
+	// writes counts those of which anything may have left.
+	writes atomic.Int64
+
 	inUse sync.Map // from each stream in use to the func that interrupts it
 }
 
@@ -138,8 +144,11 @@ func (w *wire) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	timer := time.AfterFunc(writeTimeout, func() { w.Close() })
-	_, err := w.ReadWriteCloser.Write(w.pending)
+	n, err := w.ReadWriteCloser.Write(w.pending)
 	timer.Stop()
+	if n > 0 || !errors.Is(err, syscall.EPIPE) && !errors.Is(err, net.ErrClosed) {
+		w.writes.Add(1)
+	}
 	w.pending = w.pending[:0]
 	if err != nil {
 		return 0, err

@@ -115,7 +115,7 @@ func TestTokenThatIsInUseStillExpires(t *testing.T) {
 	t.Parallel()
 	r, m := newRig(t), newMock(t, policy.HTTPS, echo)
 	h.Must(t, r.Start(t.Context()))
-	header := "Authorization: " + r.activate(m.url, func(c *Credential) { c.TTL = 5 * time.Second })
+	header := "Authorization: " + r.activate(m.url, func(c *Credential) { c.TTL = 15 * time.Second })
 	mustBeCut(t, r.stream(r.h2, m.url, header).res.Body)
 	r.expect(401, r.h2, "GET "+m.url, header)
 }

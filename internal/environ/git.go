@@ -27,15 +27,17 @@ type Git struct {
 // in "/", and only reads. Whatever the repository's own configuration says is
 // left out, since the agent may have written it, and git inside sees it anyway.
 func ReadGit(ctx context.Context, p project.Project, finder spawn.Finder) Git {
-	const patience = 5 * time.Second
+	const patience = 30 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	g, ignoreFile := Git{}, filepath.Join(p.ConfigHome(), "git/ignore")
 
 	program, _ := finder.Find("git") // with none, the command below fails
 	env, _ := spawn.Host.Env(map[string]string{"PATH": finder.Path()})
-	out, _ := spawn.Command(ctx, env, program, "--git-dir", filepath.Join(p.Workspace, ".git"),
-		"config", "--null", "--show-scope", "--show-origin", "--get-regexp", `^(user\.(name|email)|core\.(excludesfile|hookspath))$`).Output()
+	cmd := spawn.Command(ctx, env, program, "--git-dir", filepath.Join(p.Workspace, ".git"),
+		"config", "--null", "--show-scope", "--show-origin", "--get-regexp", `^(user\.(name|email)|core\.(excludesfile|hookspath))$`)
+	cmd.WaitDelay = patience
+	out, _ := cmd.Output()
 
 	for entry := range slices.Chunk(strings.Split(string(out), "\x00"), 3) {
 		if len(entry) < 3 || entry[0] != "system" && entry[0] != "global" {

@@ -43,7 +43,7 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// silenceTimeout is how long a client may stay silent where no rule
 	// applies, before it is taken to be waiting for a server to speak first.
-	silenceTimeout = time.Second
+	silenceTimeout = 5 * time.Second
 	idleTimeout    = 90 * time.Second
 )
 

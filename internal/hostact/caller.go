@@ -19,7 +19,7 @@ import (
 const (
 	maxCallerBytes = 8 << 10
 	// maxCallerTime is extended only for a caller whose action is allowed.
-	maxCallerTime = 5 * time.Second
+	maxCallerTime = 15 * time.Second
 )
 
 // identity is the kernel's word on a process, as of when it connected.

@@ -44,7 +44,7 @@ func (t *tree) holding(mounts []*Mount) func(hold) bool {
 // the mounts busy it goes on, first with holders and then with every process
 // but init. It returns EBUSY only if no such process is left.
 func (t *tree) despiteHolders(matches func(hold) bool, act func() error) error {
-	const rounds, pause = 40, 5 * time.Millisecond
+	const rounds = 40
 	var err error
 	left := 0
 	for round := range 2 * rounds {
@@ -55,7 +55,8 @@ func (t *tree) despiteHolders(matches func(hold) bool, act func() error) error {
 		if err = act(); !errors.Is(err, unix.EBUSY) {
 			return err
 		}
-		time.Sleep(pause)
+		// About two seconds in all, since the killed need the processor to die.
+		time.Sleep(time.Duration(1+round%rounds) * 2500 * time.Microsecond)
 	}
 	if left > 0 {
 		return errors.New("processes that hold it will not end")

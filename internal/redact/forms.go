@@ -18,9 +18,10 @@ func forms(secret string) []string {
 		url.PathEscape(secret),
 		url.User(secret).String(),
 		percent(secret, "", "%%%02X"),
-		percent(secret, "", "%%%02x"),      // curl
-		percent(secret, "/", "%%%02X"),     // Python
-		percent(secret, "!'()*", "%%%02X"), // JavaScript
+		percent(secret, "", "%%%02x"),           // curl
+		percent(secret, "/", "%%%02X"),          // Python
+		percent(secret, "!'()*", "%%%02X"),      // JavaScript
+		percent(secret, "/;&()+,=:@", "%%%02X"), // the rule that a refusal names
 	}
 	for _, escaped := range []func(rune) bool{
 		func(rune) bool { return false },

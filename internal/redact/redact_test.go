@@ -57,6 +57,7 @@ func TestEscapedSecretsAreReplaced(t *testing.T) {
 		url.PathEscape(secret),
 		url.UserPassword("", secret).String()[1:],
 		"k%2f%2b%20%c3%a9%22%5c%3c%28%f0%9f%98%80%3d",
+		"k/+%20%C3%A9%22%5C%3C(%F0%9F%98%80=",
 		"k/%2B%20%C3%A9%22%5C%3C%28%F0%9F%98%80%3D",
 		"k%2F%2B%20%C3%A9%22%5C%3C(%F0%9F%98%80%3D",
 		string(quoted[1 : len(quoted)-1]),

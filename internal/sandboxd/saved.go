@@ -43,9 +43,14 @@ func (r *run) grantAsConfigured(ctx context.Context) error {
 			r.applySaved(ctx, r.d.grantRequest(r, grant.Path, grant.Mode, byConfig))
 		}
 	})
+	state := r.view.State() // only now with the grants' own pins
 	for _, w := range r.wall.all() {
-		if err := failed[w.share]; err != nil && r.wall.take(w) {
+		if err := failed[w.share]; err != nil {
+			r.wall.take(w)
 			r.news.warn(r.failedToApply(w, err).Error())
+		} else if err := state.CheckGrant(w.share.Path, w.share.Mode); err != nil {
+			r.news.warn(err.Error())
+			_, _ = r.withdraw(w, cause(err)) // a failure ends the run
 		}
 	}
 	return r.checkRestrictions()

@@ -242,7 +242,11 @@ func TestEachKindOfCommandHasATokenThatEndsWithIt(t *testing.T) {
 	} {
 		output := run()
 		h.Contains(t, output, "hello from GET /")
-		token, before := tokenIn(t, output), s.Count()
+		token := tokenIn(t, output)
+		if kind != "exec" { // init reports the others' ends on a stream of its own
+			h.Eventually(t, kind+" loses its token", func() bool { return strings.Contains(answer(token), "status 401") })
+		}
+		before := s.Count()
 		if got := answer(token); !strings.Contains(got, "status 401") || s.Count() != before || seen[token] {
 			t.Errorf("%s: its token outlived it or was not its own:\n%s", kind, got)
 		}

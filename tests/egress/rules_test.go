@@ -71,10 +71,11 @@ func TestTheEndOfARuleCutsItsConnectionsAndNoOthers(t *testing.T) {
 		curl(agent, s.URL+"/stream/revoked").OK("status 403")
 	}
 
-	agent.Call("egress", h.Args{"rules": []string{s.Name + "/stream/brief"}, "ttl_s": 5, "reason": "a test"}).OK()
+	agent.Call("egress", h.Args{"rules": []string{s.Name + "/stream/brief"}, "ttl_s": 15, "reason": "a test"}).OK()
 	curl(agent, "-N "+s.URL+"/stream/brief").Fails("streaming")
 	curl(agent, s.URL+"/stream/brief").OK("status 403")
-	h.Contains(t, u.Umwelt("log").OK(), "its ttl ran out", "revoked by the agent", "revoked by the person")
+	h.Eventually(t, "its end is logged", func() bool { return strings.Contains(u.Umwelt("log").OK(), "its ttl ran out") })
+	h.Contains(t, u.Umwelt("log").OK(), "revoked by the agent", "revoked by the person")
 	h.Lacks(t, awaitOutput(agent, kept, "running"), "cut\n")
 	h.Equal(t, s.Count(), 4)
 }

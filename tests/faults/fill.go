@@ -39,10 +39,6 @@ func fullDisk(name string, during []*activity, find func(*scene) disk) *fault {
 		mend: func(s *scene) {
 			h.Must(s.t, os.RemoveAll(find(s).ballast()))
 			s.site.Umwelt("down").OK() // a run that began meanwhile lacks its saved entries
-			// A call may set out before agentd has heard of that.
-			if !s.postSentinel().worked() {
-				s.must(s.postSentinel())
-			}
 		},
 	}
 }

@@ -3,13 +3,14 @@ package harness
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // Process is a live process on the throwaway host.
 type Process struct {
-	PID int
+	PID, Parent int
 	// Command is its arguments, joined by spaces.
 	Command string
 }
@@ -29,17 +30,24 @@ func (u *User) Processes(part string) []Process {
 		argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // empty for a zombie
 		command := strings.TrimSpace(strings.ReplaceAll(string(argv), "\x00", " "))
 		if command != "" && strings.Contains(command, part) && strings.Contains(string(status), fmt.Sprintf("\nUid:\t%d\t", u.UID)) {
-			found = append(found, Process{pid, command})
+			p := Process{PID: pid, Command: command}
+			_, rest, _ := strings.Cut(string(status), "\nPPid:")
+			_, _ = fmt.Sscan(rest, &p.Parent)
+			found = append(found, p)
 		}
 	}
 	return found
 }
 
 // Programs returns the pids of the user's processes that run one of umwelt's
-// programs.
+// programs. A child that has yet to call exec does not count.
 func (u *User) Programs(name string) []int {
 	var pids []int
-	for _, p := range u.Processes(name) {
+	all := u.Processes(name)
+	for _, p := range all {
+		if slices.ContainsFunc(all, func(o Process) bool { return o.PID == p.Parent && o.Command == p.Command }) {
+			continue
+		}
 		if program, _, _ := strings.Cut(p.Command, " "); program == name || strings.HasSuffix(program, "/"+name) {
 			pids = append(pids, p.PID)
 		}

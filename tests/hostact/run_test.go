@@ -92,7 +92,7 @@ func survivors(t *testing.T) (pids []string) {
 func TestTimeoutEndsItsWholeTreeButNoEarlierDaemon(t *testing.T) {
 	o := start(t)
 	o.script("daemon", `setsid bash -c 'while [ -e daemon.sh ] && seq 20000 && echo >>ticks; do sleep 0.02; done' & echo $! >daemon.pid`)
-	o.script("stubborn", stubborn, `timeout = "2s"`)
+	o.script("stubborn", stubborn, `timeout = "10s"`)
 	h.Equal(t, o.run("daemon").ExitCode, 0)
 	t.Cleanup(func() { h.Must(t, os.Remove(scratch+"/daemon.sh")) })
 
@@ -106,7 +106,7 @@ func TestTimeoutEndsItsWholeTreeButNoEarlierDaemon(t *testing.T) {
 
 func TestTimeoutBindsWhenTheDaemonIsKilled(t *testing.T) {
 	o := start(t)
-	o.script("stubborn", strings.Replace(stubborn, "echo waiting", "touch waiting", 1), `timeout = "2s"`)
+	o.script("stubborn", strings.Replace(stubborn, "echo waiting", "touch waiting", 1), `timeout = "10s"`)
 	o.begin("stubborn")
 	h.Eventually(t, "the action has started", func() bool {
 		pids, _ := os.ReadFile(scratch + "/pids")

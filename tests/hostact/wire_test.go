@@ -120,13 +120,13 @@ func TestStalledCallersBlockNobodyAndAreDropped(t *testing.T) {
 	_, done, release := o.hold()
 
 	// One stranger may hold many uids.
+	stranger := h.NewUser(t)
 	var stalled []*ipc.Client
 	for uid := range 32 {
 		client, err := ipc.NewClient(dial(t, &h.User{T: t, UID: 100000 + uid}))
 		h.Must(t, err)
 		stalled = append(stalled, client)
 	}
-	stranger := h.NewUser(t)
 	_, err := call(stranger, ipc.ListActions, ipc.None{})
 	h.Equal(t, errors.Is(err, ipc.ErrNotStarted), true)
 	o.loggedRefusal(stranger, "too many connections")

@@ -26,7 +26,7 @@ func TestACallThatIsCutOffIsNeverReplayed(t *testing.T) {
 			a := u.Agent()
 			result := make(chan h.Result)
 			go func() { result <- execOnBuild(a, "echo line >>ledger; sleep 600") }()
-			h.Eventually(t, "the command runs", func() bool { return server.Exists("ledger") })
+			h.Eventually(t, "the command runs", func() bool { return server.Exists("ledger") && server.Read("ledger") != "" })
 			logins := server.Logins()
 			interrupt(wire)
 

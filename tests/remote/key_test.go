@@ -46,7 +46,7 @@ func TestTheKeyGivesNothingButTheRelay(t *testing.T) {
 		"sftp":                "sftp $KEY -b ~/batch 127.0.0.1",
 		"a terminal":          "! ssh $KEY -tt 127.0.0.1 true 2>&1 | grep 'PTY allocation request failed'",
 		"a port's forward":    "ssh $KEY -W " + target + " 127.0.0.1 | grep SSH-2.0",
-		"a port's listener":   fmt.Sprintf("ssh $KEY %s -R %d:%s 127.0.0.1 true", forward, sshd.FreePort(u), target),
+		"a port's listener":   fmt.Sprintf("ssh $KEY %s -R %d:%s 127.0.0.1 true", forward, sshd.FreePort(), target),
 		"a socket's forward":  "ssh $KEY -fN -S ~/master -M -L ~/near.sock:" + socket + " 127.0.0.1; curl -s --http0.9 --unix-socket ~/near.sock http://localhost | grep reached; given=$?; ssh -S ~/master -O exit 127.0.0.1; rm ~/near.sock; exit $given",
 		"a socket's listener": fmt.Sprintf("ssh $KEY %s -R %s:%s 127.0.0.1 true", forward, server.Path("~/remote.sock"), target),
 	} {

@@ -90,7 +90,7 @@ func TestEveryToolActsOnTheServerOverOneConnection(t *testing.T) {
 
 func TestWideningsAreAskedHereAndHeldToTheServersPolicy(t *testing.T) {
 	u, server := enrolled(t)
-	port := sshd.FreePort(u)
+	port := sshd.FreePort()
 	server.Write("~/shared/a", "shared text\n")
 	server.Configure(fmt.Sprintf("[relay]\ngrant_roots = ['~/shared']\negress = ['api.alder.test']\nexpose = [%d]\n", port))
 	a, person := u.AgentAndPerson()

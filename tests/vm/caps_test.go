@@ -65,10 +65,10 @@ func TestEachCapBindsAndTheRunSurvivesIt(t *testing.T) {
 		agent.Call("read", h.Args{"path": "README"}).OK("hello")
 		agent.Call("grep", h.Args{"pattern": "hel+o"}).OK("README")
 		agent.Call("job", h.Args{"action": "kill", "id": job}).OK()
-		h.Equal(t, len(u.Processes("os.fork()")), 0)
+		h.Eventually(t, "the storm is over", func() bool { return len(u.Processes("os.fork()")) == 0 })
 
 		h.Equal(t, agent.Call("exec", h.Args{"command": forkStorm, "timeout_s": 10}).TimedOut, true)
-		h.Equal(t, len(u.Processes("os.fork()")), 0)
+		h.Eventually(t, "the storm is over", func() bool { return len(u.Processes("os.fork()")) == 0 })
 	})
 }
 

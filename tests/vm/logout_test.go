@@ -48,11 +48,13 @@ func killAtLogout(t *testing.T, u *h.User) {
 	t.Cleanup(func() { h.Root(t, "rm "+file+reload) })
 }
 
+const awaitJob = `; timeout 300 sh -c "until pgrep -fx 'sleep 86400'; do sleep 0.1; done"`
+
 func TestLoggingOutEndsARun(t *testing.T) {
 	u := h.NewProject(t)
 	killAtLogout(t, u)
 	h.Contains(t, login(u, "umwelt doctor || true"), advice)
-	h.Contains(t, login(u, startJob+"; pgrep -fx 'sleep 86400'"), advice)
+	h.Contains(t, login(u, startJob+awaitJob), advice)
 	h.Eventually(t, "systemd has stopped the user's manager", func() bool {
 		return strings.TrimSpace(h.Root(t, fmt.Sprintf("systemctl show -P ActiveState user@%d.service", u.UID))) == "inactive"
 	})
@@ -73,7 +75,7 @@ func TestLingeringKeepsARunPastLogout(t *testing.T) {
 
 func TestStoppingTheUsersManagerEndsARun(t *testing.T) {
 	u := h.NewProject(t)
-	login(u, startJob+"; pgrep -fx 'sleep 86400'")
+	login(u, startJob+awaitJob)
 	h.Root(t, fmt.Sprintf("systemctl stop user@%d.service", u.UID))
 	wantFreshStart(t, u)
 }

@@ -168,6 +168,7 @@ fd = os.open("../lib/lib.txt", os.O_RDONLY); ctypes.CDLL(None).mmap(None, 1, 1, 
 	s.revoke(moved).OK()
 	s.Exec("grep other/lib /proc/self/mountinfo").Fails()
 
+	h.Eventually(t, "the holders have their names", func() bool { return len(s.Programs("tail")) == 1 && len(s.Programs("sleep")) == 2 })
 	s.revoke(id).OK(`"sleep"`, `"tail"`, `"python3"`)
 	for _, job := range holders {
 		s.awaitKilled(job)
@@ -243,9 +244,9 @@ func TestAJobInTheWorkspaceOutlivesAParentGrant(t *testing.T) {
 
 func TestATTLEndsAGrant(t *testing.T) {
 	s := newScene(t)
-	s.Call("grant", h.Args{"path": "../lib", "mode": "ro", "reason": "briefly", "ttl_s": 0.3}).OK()
-	h.Contains(t, s.person.LastQuestion(), "for 300ms")
 	var told strings.Builder
+	told.WriteString(s.Call("grant", h.Args{"path": "../lib", "mode": "ro", "reason": "briefly", "ttl_s": 0.3}).OK().Text)
+	h.Contains(t, s.person.LastQuestion(), "for 300ms")
 	h.Eventually(t, "the agent is told", func() bool {
 		told.WriteString(s.Exec("true").Text)
 		return strings.Contains(told.String(), "its ttl ran out")

@@ -48,16 +48,16 @@ func TestASavedGrantThatCannotBeMountedCostsOnlyItself(t *testing.T) {
 		mode := map[bool]string{true: "ro", false: "rw"}[dir == "../all/part"]
 		file += fmt.Sprintf("[[grant]]\npath = %q\nmode = %q\n", dir, mode)
 	}
-	u.Write(".umwelt.toml", file)
+	u.Write(".umwelt.toml", file+"[[grant]]\npath = '../last/.git/hooks'\nmode = 'rw'\n")
 	u.Umwelt("trust", "--yes").OK()
-	const look = "for f in all/f all/part/f all/.git/config spoiled/f last/f; do touch ../$f 2>/dev/null && echo $f; done"
+	const look = "for f in all/f all/part/f all/.git/config spoiled/f last/f last/.git/hooks/f; do touch ../$f 2>/dev/null && echo $f; done"
 	h.Equal(t, u.Umwelt("run", "--", "sh", "-c", look).OK(), "all/f\nspoiled/f\nlast/f\n")
 	u.WaitForNoRun()
 
 	u.Write("../spoiled/.git/config", strings.Repeat("#", 2<<20)) // too large to survey
 	outcome := u.Umwelt("run", "--", "sh", "-c", look)
 	h.Equal(t, outcome.OK(), "all/f\nlast/f\n")
-	h.Contains(t, outcome.Stderr, "cannot read and write", "code/spoiled")
+	h.Contains(t, outcome.Stderr, "cannot read and write", "code/spoiled", "no grant lifts that")
 	u.WaitForNoRun()
 	h.Equal(t, story(u, "code/spoiled"), "allowed ended allowed failed")
 }
@@ -70,7 +70,9 @@ func TestAnAcceptedPathCannotBeRepointed(t *testing.T) {
 	u.Write(".umwelt.toml", "[[grant]]\npath = \"link\"\n")
 	u.Umwelt("trust", "--yes").OK()
 	h.Equal(t, u.Umwelt("run", "--", "sh", "-c", "cat link/lib.txt; ln -sfn ~/private link").OK(), "library\n")
+	u.WaitForNoRun()
 	u.Umwelt("run", "--", "cat", "link/lib.txt").Fails("No such file", "umwelt trust")
+	u.WaitForNoRun()
 
 	u.Sh("mv ../lib ../was; ln -s ~/private ../lib")
 	u.Umwelt("run", "--", "cat", "../lib/lib.txt").Fails("No such file", "cannot grant")

@@ -3,10 +3,10 @@ package sshd
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 
 	h "github.com/umwelt-dev/umwelt/tests/harness"
 )
@@ -28,7 +28,7 @@ const Keys = "~/.ssh/authorized_keys"
 func Start(u *h.User) *Server {
 	t := u.T
 	t.Helper()
-	s := &Server{User: u, Port: FreePort(u), dir: "/run/sshd-" + u.Name}
+	s := &Server{User: u, Port: FreePort(), dir: "/run/sshd-" + u.Name}
 	h.Root(t, fmt.Sprintf(`mkdir -p /run/sshd %[1]s; cd %[1]s
 		ssh-keygen -qN '' -t ed25519 -f ed25519; ssh-keygen -qN '' -t ecdsa -f ecdsa; ssh-keygen -qN '' -t rsa -b 1024 -f rsa`, s.dir))
 	config := []string{
@@ -46,13 +46,11 @@ func Start(u *h.User) *Server {
 	return s
 }
 
-// FreePort returns a port of the loopback that nothing listens on.
-func FreePort(u *h.User) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	h.Must(u.T, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
+var ports atomic.Int32
+
+// FreePort returns a port of the loopback that nothing else will take: the
+// kernel chooses among higher ones.
+func FreePort() int { return 21000 + int(ports.Add(1)) }
 
 // Log returns sshd's own log.
 func (s *Server) Log() string {
