@@ -48,9 +48,11 @@ func TestASavedGrantThatCannotBeMountedCostsOnlyItself(t *testing.T) {
 		mode := map[bool]string{true: "ro", false: "rw"}[dir == "../all/part"]
 		file += fmt.Sprintf("[[grant]]\npath = %q\nmode = %q\n", dir, mode)
 	}
-	u.Write(".umwelt.toml", file+"[[grant]]\npath = '../last/.git/hooks'\nmode = 'rw'\n")
+	// Only the grant before it brings the pin on this one.
+	u.Sh("git init -q --separate-git-dir ../last/store ../last")
+	u.Write(".umwelt.toml", file+"[[grant]]\npath = '../last/store/hooks'\nmode = 'rw'\n")
 	u.Umwelt("trust", "--yes").OK()
-	const look = "for f in all/f all/part/f all/.git/config spoiled/f last/f last/.git/hooks/f; do touch ../$f 2>/dev/null && echo $f; done"
+	const look = "for f in all/f all/part/f all/.git/config spoiled/f last/f last/store/hooks/f; do touch ../$f 2>/dev/null && echo $f; done; true"
 	h.Equal(t, u.Umwelt("run", "--", "sh", "-c", look).OK(), "all/f\nspoiled/f\nlast/f\n")
 	u.WaitForNoRun()
 
