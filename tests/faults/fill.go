@@ -39,6 +39,7 @@ func fullDisk(name string, during []*activity, find func(*scene) disk) *fault {
 		mend: func(s *scene) {
 			h.Must(s.t, os.RemoveAll(find(s).ballast()))
 			s.site.Umwelt("down").OK() // a run that began meanwhile lacks its saved entries
+			s.must(s.postSentinel())   // which starts another, for the command line to widen
 		},
 	}
 }
